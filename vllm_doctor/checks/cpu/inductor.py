@@ -1,0 +1,73 @@
+from collections.abc import Iterator
+
+from ...definitions import check
+from ...errors import Skip
+from ...findings import Finding, passed, warn
+from ...knowledge import known
+from ...report import Fix
+from ...rules.build import installed_vllm, switch
+from ...snapshot import Snapshot
+
+
+@check("cpu.inductor", needs="inductor")
+def inductor(facts: Snapshot) -> Iterator[Finding]:
+    """torch.compile can build this vLLM's models for the CPU.
+
+    Before torch 2.12, Inductor writes C++ that calls a `VecMask` constructor that does not exist, on any CPU. In
+    vLLM the trigger is the interleaved rotary embedding of Qwen3-VL and its kin. The check looks for the faulty line
+    in torch's source and for the trigger in vLLM's, and goes by their versions only where a file does not tell.
+
+    - `vecmask` (a warning, since other models compile): both are there.
+
+    It stays quiet if vLLM patches this torch itself, if compilation is off, and on GPU builds.
+    """
+    vllm, table = installed_vllm(facts), known("cpu")["vecmask"]
+    if vllm.target != "cpu":
+        yield passed("This is not a CPU build of vLLM.")
+        return
+    generator, source, torch = facts.inductor, facts.source, facts.install.torch
+    version = torch.version if torch else None
+    has_bug = _within(version, table["torch"]) if generator.vecmask_bug is None else generator.vecmask_bug
+    has_trigger = _within(vllm.version, table["vllm"]) if source.strided_mrope is None else source.strided_mrope
+    if has_bug is False:
+        yield passed(f"torch {version} does not have the VecMask bug.")
+    elif has_trigger is False:
+        yield passed("This vLLM has no code that is known to trigger torch's VecMask bug.")
+    elif source.patches_vecmask and _within(version, table["patched_torch"]):
+        yield passed(f"vLLM patches the VecMask bug in torch {version}.")
+    elif _compilation_is_off(facts):
+        yield passed("torch.compile is off for this start.")
+    elif has_bug is None or has_trigger is None:
+        raise Skip("Neither the source nor the versions of torch and vLLM tell whether the VecMask bug is there.")
+    else:
+        yield warn(
+            "vecmask",
+            f"With torch {version}, models with interleaved M-RoPE (Qwen3-VL and its kin) will crash in torch.compile "
+            "with a C++ error about VecMask.",
+            scope="install",
+            evidence=[
+                f"CppVecKernel.indirect_assert in {generator.file} builds a mask with a missing constructor."
+                if generator.vecmask_bug
+                else f"torch has this bug before {table['fixed_in']}."
+            ],
+            fixes=[
+                Fix("For such a model, do not compile.", "--enforce-eager"),
+                Fix(f"Or move to a CPU build of vLLM that runs on torch {table['fixed_in']} or later."),
+            ],
+        )
+
+
+def _compilation_is_off(facts: Snapshot) -> bool:
+    variables = facts.host.variables
+    by_torch = "1" in (variables.get("TORCH_COMPILE_DISABLE"), variables.get("TORCHDYNAMO_DISABLE"))
+    return facts.launch.eager or by_torch or bool(switch(facts, "VLLM_CPU_CI_ENV"))
+
+
+def _within(version: str | None, bounds: str) -> bool | None:
+    from packaging.specifiers import SpecifierSet
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        return SpecifierSet(bounds).contains(Version(version or ""), prereleases=True)
+    except InvalidVersion:
+        return None

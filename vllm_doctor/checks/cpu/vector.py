@@ -1,0 +1,106 @@
+from collections.abc import Iterable, Iterator
+
+from ... import versions
+from ...definitions import check
+from ...errors import Skip
+from ...facts import Library
+from ...findings import Finding, fail, passed, warn
+from ...knowledge import known
+from ...report import Fix
+from ...rules.build import installed_vllm
+from ...rules.cpu import feature_words, vector_summary
+from ...snapshot import Snapshot
+
+
+@check("cpu.vector")
+def vector(facts: Snapshot) -> Iterator[Finding]:
+    """The CPU has the vector instructions that this CPU build of vLLM was compiled for.
+
+    Without them the process dies of "Illegal instruction", with no traceback. Every x86 build needs AVX2, and every
+    ARM build NEON, dotprod and fp16. What more a build needs is read from the compiler flags that its library
+    records, for the variant that vLLM will load on this CPU.
+
+    - `instructions-missing`: the baseline, or the AVX-512 of a build that has no other variant.
+    - `variant-missing`: the library that vLLM picks for this CPU is not installed.
+    - `extension-missing` (a warning): bf16, i8mm, SVE, SVE2 or VNNI, which only some kernels use.
+    - `sve-length` (a warning): the build is fixed to another SVE vector length.
+
+    AMX is reported but never demanded, as vLLM tests for it. GPU builds pass.
+    """
+    python, table = facts.interpreter, known("cpu")
+    if installed_vllm(facts).target != "cpu":
+        yield passed("This is not a CPU build of vLLM.")
+        return
+    machine = versions.machine_family(python.machine)
+    if python.cpu_features is None or machine not in table["baseline"]:
+        raise Skip(f"Vector features are not read for {python.machine} on {python.platform}.")
+    has = set(python.cpu_features)
+    evidence = [f"The CPU has {vector_summary(python)}."]
+    name = _variant(facts, has)
+    library = next((library for library in facts.binaries.vllm if library.name == name), None)
+    flags = _flags(library)
+    if library and library.compiler_flags:
+        evidence.append(f"{library.name} was compiled with {' '.join(library.compiler_flags)}.")
+
+    baseline = [feature for feature in table["baseline"][machine] if feature not in has]
+    beyond = [feature for flag, feature in table["required"].items() if flag in flags and feature not in has]
+    rebuild = Fix(f"Build vLLM from source on this machine: {known('install')['guides']['cpu']}")
+    if baseline or beyond:
+        other_cpu = Fix("Use a newer CPU; in a virtual machine, pass the host's CPU model through.")
+        yield fail(
+            "instructions-missing",
+            f"This CPU lacks {feature_words(baseline or beyond)}, which {'every' if baseline else 'this'} "
+            "CPU build of vLLM needs.",
+            scope="node",
+            evidence=evidence,
+            fixes=[other_cpu] if baseline else [Fix("Install a CPU build of vLLM 0.18 or later."), rebuild, other_cpu],
+        )
+        return
+    if library is None and any(other.name.startswith("_C") for other in facts.binaries.vllm):
+        summary = f"On this CPU vLLM loads vllm.{name}, which is not installed."
+        yield fail("variant-missing", summary, scope="install", evidence=evidence, fixes=[rebuild])
+    yield from _partly_missing(facts, flags, has, evidence, rebuild)
+    yield passed("The CPU has the instructions that this build needs.", evidence=evidence)
+
+
+def _variant(facts: Snapshot, has: set[str]) -> str:
+    """As `import_kernels` in vllm/platforms/cpu.py."""
+    installed = installed_vllm(facts).extensions
+    if not any(name.startswith("_C_AVX") for name in installed):
+        return "_C"
+    if not has >= {"avx512f", "avx512vl", "avx512bw", "avx512dq"}:
+        return "_C_AVX2"
+    return "_C_AVX512" if "_C_AVX512" in installed and "avx512_bf16" not in has else "_C"
+
+
+def _flags(library: Library | None) -> set[str]:
+    """`-march=armv8.2-a+bf16` gives `march=armv8.2-a` and `bf16`."""
+    flags: Iterable[str] = (library and library.compiler_flags) or ()
+    return {part for flag in flags for part in flag.lstrip("-").split("+")}
+
+
+def _partly_missing(
+    facts: Snapshot, flags: set[str], has: set[str], evidence: list[str], rebuild: Fix
+) -> Iterator[Finding]:
+    for flag, entry in known("cpu")["partly_required"].items():
+        is_bf16 = entry["feature"].endswith("bf16")
+        if flag not in flags or entry["feature"] in has or (is_bf16 and _avoids_bf16(facts)):
+            continue
+        yield warn(
+            "extension-missing",
+            f"This build is compiled for {feature_words([entry['feature']])}, which the CPU lacks; "
+            f"{entry['used_by']} may die of an illegal instruction.",
+            scope="node",
+            evidence=evidence,
+            fixes=[*[Fix("Compute in another type.", "--dtype float32")] * is_bf16, rebuild],
+        )
+    bits = facts.interpreter.sve_bits
+    fixed = {flag.partition("=")[2] for flag in flags if flag.startswith("msve-vector-bits=")} - {"scalable"}
+    if bits and fixed and str(bits) not in fixed:
+        summary = f"This build has code for {min(fixed)}-bit SVE, and the CPU's is {bits}-bit; it may compute wrongly."
+        yield warn("sve-length", summary, scope="node", evidence=evidence, fixes=[rebuild])
+
+
+def _avoids_bf16(facts: Snapshot) -> bool:
+    # On macOS vLLM tests the CPU, and falls back to float16.
+    return facts.interpreter.platform == "darwin" or facts.launch.dtype not in (None, "auto", "bfloat16")

@@ -1,0 +1,198 @@
+import shlex
+from collections.abc import Iterator
+
+from ...definitions import check
+from ...errors import Skip
+from ...facts import DriverLibrary
+from ...findings import Finding, fail, passed
+from ...fixes.shell import prepend_library_path
+from ...knowledge import known
+from ...report import Fix
+from ...rules.build import skip_other_devices
+from ...rules.gpus import driver_words
+from ...snapshot import Snapshot
+from .common import error_words, library_path_without, stopped
+
+_NO_PERMISSION, _NOT_LOADED, _BLOCKED, _MISMATCH = 4, 9, 17, 18
+_CUDA_STUB = 34
+
+
+@check("driver.available", needs="driver")
+def available(facts: Snapshot) -> Iterator[Finding]:
+    """The NVIDIA driver can be reached, and lists a GPU.
+
+    A child of the examined Python loads NVML and libcuda through the loader's usual search, as the engine will.
+    If both answer, a missing `nvidia-smi`, `/dev/nvidia*` or `/proc/driver/nvidia` is no fault.
+
+    - `no-driver`: no trace of one.
+    - `not-in-container`: the container was started without the GPUs, or without both driver libraries.
+    - `off-loader-path`: the libraries are on disk, where the loader does not look.
+    - `libraries-missing`: only the kernel module, or only one of the two libraries, is installed.
+    - `library-broken`: a library is found but does not load.
+    - `stub-library`: the toolkit's link-time stub is loaded in the driver's place.
+    - `module-not-loaded`, `version-mismatch`: the kernel module is absent, or of another version than the libraries.
+    - `no-permission`, `no-gpu`, `nvml-error`: NVML loads, but gives no GPU.
+    - `driver-hangs`, `driver-crashes`: an NVML call does not come back.
+
+    Jetson needs no NVML. With a platform plug-in installed, `no-driver` and `not-in-container` only warn.
+    """
+    skip_other_devices(facts)
+    driver = facts.driver
+    if driver.stop and driver.stop.library == "nvml":
+        yield stopped(driver.stop)
+    elif fault := _stub(facts) or _load_fault(facts) or _nvml_fault(facts):
+        if facts.install.platform_plugins and fault.code in ("no-driver", "not-in-container"):
+            plugins = ", ".join(facts.install.platform_plugins)
+            fault = fault._replace(status="warn", summary=f"{fault.summary} Only a plug-in ({plugins}) could run here.")
+        yield fault
+    else:
+        paths = [f"Loaded {library.path}" for library in (driver.nvml, driver.cuda) if library.path]
+        yield passed(f"NVIDIA's {driver_words(facts).removeprefix('the ')} answers.", evidence=paths)
+
+
+def _stub(facts: Snapshot) -> Finding | None:
+    nvml, cuda = facts.driver.nvml, facts.driver.cuda
+    if cuda.status == _CUDA_STUB:
+        path = cuda.path
+    elif nvml.status == _NOT_LOADED and "/stubs/" in (nvml.path or ""):
+        path = nvml.path
+    else:
+        return None
+    return fail(
+        "stub-library",
+        "The CUDA toolkit's stub library is loaded in place of the driver's.",
+        scope="launch",
+        evidence=[f"Loaded {path}"] if path else [],
+        fixes=[library_path_without(facts, path, "Take the stubs off the loader's path; they are only for linking.")],
+    )
+
+
+def _is_absent(library: DriverLibrary) -> bool:
+    """Whether the library itself was not found, as opposed to something that it needs."""
+    error = library.load_error or ""
+    return error.startswith(("libcuda.so.1: cannot open", "libnvidia-ml.so.1: cannot open", "Could not find module"))
+
+
+def _load_fault(facts: Snapshot) -> Finding | None:
+    driver, files = facts.driver, facts.driver_files
+    libraries = {"libcuda": driver.cuda} if facts.host.jetson else {"NVML": driver.nvml, "libcuda": driver.cuda}
+    unloaded = {name: library for name, library in libraries.items() if library.load_error}
+    if not unloaded:
+        return None
+    evidence = [library.load_error or "" for library in unloaded.values()]
+    if broken := [name for name, library in unloaded.items() if not _is_absent(library)]:
+        text = (
+            "Remove the driver's files from the image: the container runtime mounts the host's."
+            if facts.host.container
+            else "Install the NVIDIA driver again."
+        )
+        summary = f"The driver's {broken[0]} is there, but does not load."
+        return fail("library-broken", summary, scope="node", evidence=evidence, fixes=[Fix(text)])
+    if files.library_folders or files.unlinked_folders:
+        folder = (*files.library_folders, *files.unlinked_folders)[0]
+        fix = (
+            Fix("Add their folder to the loader's path.", prepend_library_path(folder))
+            if files.library_folders
+            else Fix("Create their missing .so.1 links.", f"ldconfig -n {shlex.quote(folder)}")
+        )
+        summary = f"The driver's libraries are in {folder}, where the loader does not find them."
+        return fail("off-loader-path", summary, scope="launch", evidence=evidence, fixes=[fix])
+
+    neither = len(unloaded) == len(libraries)
+    if neither and facts.install.vllm is None and not (files.pci_gpus or files.module_version):
+        raise Skip("There is no NVIDIA driver, and no vLLM that would need one.")
+    if facts.host.container:
+        return _not_in_container(facts, evidence) if neither else _half_in_container(facts, next(iter(unloaded)))
+    if not neither or files.module_version:
+        version = driver.version or files.module_version
+        return fail(
+            "libraries-missing",
+            f"The driver is only partly installed: {' and '.join(unloaded)} cannot be found.",
+            scope="node",
+            evidence=evidence,
+            fixes=[Fix(f"Install the compute libraries of driver {version or 'the same version'}, such as libcuda1.")],
+        )
+    return _no_driver(facts, evidence)
+
+
+def _no_driver(facts: Snapshot, evidence: list[str]) -> Finding:
+    gpus = facts.driver_files.pci_gpus
+    if facts.host.wsl:
+        fixes = [Fix("Install the NVIDIA driver on Windows, not inside WSL, then restart WSL.", "wsl.exe --shutdown")]
+    else:
+        fixes = [Fix("Install the NVIDIA driver, and reboot.")]
+    if gpus:
+        evidence = [*evidence, f"NVIDIA GPUs on the PCI bus: {gpus}."]
+    else:
+        fixes.append(_use_cpu_build())
+    summary = "No NVIDIA driver is installed, and this vLLM needs one."
+    return fail("no-driver", summary, scope="node", evidence=evidence, fixes=fixes)
+
+
+def _use_cpu_build() -> Fix:
+    return Fix(f"If this machine has no NVIDIA GPU, install a CPU build of vLLM: {known('install')['guides']['cpu']}")
+
+
+def _not_in_container(facts: Snapshot, evidence: list[str]) -> Finding:
+    files = facts.driver_files
+    fixes = [Fix("Start the container with the GPUs (in Kubernetes, request nvidia.com/gpu).", "--gpus all")]
+    if files.module_version:
+        evidence = [*evidence, f"The host has loaded the kernel module, version {files.module_version}."]
+        fixes.append(Fix("If Docker refuses that, install the NVIDIA Container Toolkit on the host."))
+    else:
+        fixes.append(Fix("If Docker refuses that, install the NVIDIA driver and Container Toolkit on the host."))
+        fixes += [] if files.pci_gpus else [_use_cpu_build()]
+    if (devices := facts.host.variables.get("NVIDIA_VISIBLE_DEVICES")) in ("", "none", "void"):
+        evidence = [*evidence, f"NVIDIA_VISIBLE_DEVICES is '{devices}'."]
+    summary = "No NVIDIA driver or GPU has been passed into this container."
+    return fail("not-in-container", summary, scope="node", evidence=evidence, fixes=fixes)
+
+
+def _half_in_container(facts: Snapshot, missing: str) -> Finding:
+    if missing == "NVML" and facts.driver.cuda.status != 0:  # An image's own libcuda, with no driver under it.
+        return _not_in_container(facts, [facts.driver.nvml.load_error or ""])
+    capabilities = facts.host.variables.get("NVIDIA_DRIVER_CAPABILITIES")
+    return fail(
+        "not-in-container",
+        f"The driver's {missing} has not been passed into this container, and vLLM needs it.",
+        scope="launch",
+        evidence=[] if capabilities is None else [f"NVIDIA_DRIVER_CAPABILITIES is '{capabilities}'."],
+        fixes=[Fix("Start the container with both libraries.", "-e NVIDIA_DRIVER_CAPABILITIES=compute,utility")],
+    )
+
+
+def _nvml_fault(facts: Snapshot) -> Finding | None:
+    nvml, module = facts.driver.nvml, facts.driver_files.module_version
+    if facts.host.jetson or (nvml.status == 0 and nvml.gpus != ()):
+        return None
+    evidence = [f"NVML answers {error_words('nvml', nvml.status)}." if nvml.status else "NVML lists no GPU."]
+    evidence += [f"Loaded {nvml.path}"] if nvml.path else []
+    evidence += [f"The kernel module is version {module}."] if module else []
+    on_host = " on the host" if facts.host.container else ""
+    if nvml.status == _MISMATCH:
+        code, summary = "version-mismatch", "The driver's libraries and its loaded kernel module differ in version."
+        fixes = [Fix("Reboot the host: after a driver update the old module stays loaded.")]
+        fixes += [Fix("Remove any copy of the driver's libraries from the image.")] if facts.host.container else []
+    elif facts.host.container and (nvml.status == 0 or (nvml.status == _NOT_LOADED and module)):
+        return _not_in_container(facts, evidence)
+    elif nvml.status == _NOT_LOADED:
+        code, summary = (
+            "module-not-loaded",
+            "The driver's libraries are installed, but its kernel module is not loaded.",
+        )
+        fixes = [
+            Fix(f"Load the module{on_host}.", "sudo modprobe nvidia"),
+            Fix(
+                "If that fails, build it for the running kernel, and sign it under Secure Boot.",
+                "sudo dkms autoinstall",
+            ),
+        ]
+    elif nvml.status in (_NO_PERMISSION, _BLOCKED):
+        code, summary = "no-permission", "This process is not allowed to use the GPUs."
+        fixes = [Fix("Give this user or container access to the device files.", "ls -l /dev/nvidia*")]
+    else:
+        code, summary = "nvml-error" if nvml.status else "no-gpu", "The NVIDIA driver is installed, but gives no GPU."
+        fixes = [Fix(f"See why in the kernel's log{on_host}.", "sudo dmesg | grep NVRM")]
+        if facts.host.container:
+            fixes.insert(0, Fix("Restart the container: a reload of systemd on the host can take its GPUs away."))
+    return fail(code, summary, scope="node", evidence=evidence, fixes=fixes)

@@ -1,0 +1,44 @@
+"""Wording that `driver.available` and `driver.init` share."""
+
+import posixpath
+
+from ...facts import Stop
+from ...findings import Finding, fail
+from ...fixes.shell import set_variables, unset_variable
+from ...knowledge import known
+from ...report import Fix
+from ...snapshot import Snapshot
+
+
+def error_words(library: str, status: int | None) -> str:
+    meaning = known("driver")[f"{library}_errors"].get(str(status))
+    return f"error {status} ({meaning})" if meaning else f"error {status}"
+
+
+def stopped(stop: Stop) -> Finding:
+    fixes = [Fix("Look for Xid errors in the kernel's log, then reset the GPU or reboot.", "sudo dmesg | grep NVRM")]
+    if stop.hung:
+        fixes.append(
+            Fix("If the driver is only slow to wake, keep it awake, or raise --timeout.", "sudo nvidia-smi -pm 1")
+        )
+    return fail(
+        "driver-hangs" if stop.hung else "driver-crashes",
+        f"The NVIDIA driver {'hangs' if stop.hung else 'crashes'} in {stop.call}.",
+        scope="node",
+        evidence=[f"The process that made the call {stop.detail}."],
+        fixes=fixes,
+    )
+
+
+def library_path_without(facts: Snapshot, library: str | None, text: str) -> Fix:
+    """Take the folder that `library` was loaded from off LD_LIBRARY_PATH."""
+    entries = list(filter(None, facts.host.variables.get("LD_LIBRARY_PATH", "").split(":")))
+    folder = posixpath.dirname(library or "")
+    # The loaded path has its links resolved, as from cuda/compat to cuda-12.9/compat.
+    special = {posixpath.basename(folder)} & {"compat", "cuda-compat", "stubs"}
+    kept = [e for e in entries if posixpath.normpath(e) != folder and posixpath.basename(e.rstrip("/")) not in special]
+    if len(kept) == len(entries):
+        return Fix(f"{text} It is not in LD_LIBRARY_PATH, so look in /etc/ld.so.conf.d, then run ldconfig.")
+    if not kept:
+        return Fix(text, unset_variable(facts, "LD_LIBRARY_PATH"))
+    return Fix(text, set_variables(facts, LD_LIBRARY_PATH=":".join(kept)))

@@ -1,0 +1,122 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ... import versions
+from ...definitions import check
+from ...errors import Skip
+from ...facts import KernelGroup, Library, Version
+from ...findings import Finding, passed, problem
+from ...fixes.engine import use_only, use_triton_attention
+from ...fixes.shell import pip_install
+from ...knowledge import known
+from ...report import Fix
+from ...rules import attention, kernels
+from ...rules.build import cuda_vllm
+from ...rules.gpus import VisibleGpu, counted, one_of_each_kind, visible_gpus
+from ...snapshot import Snapshot
+
+
+class _Gap(NamedTuple):
+    """A library with no code for a GPU. `needed_by` is None if every model calls it."""
+
+    library: Library
+    role: str
+    code: KernelGroup
+    needed_by: str | None
+
+
+@check("gpu.arch", needs="driver", after=("install.build", "gpu.visible"))
+def arch(facts: Snapshot) -> Iterator[Finding]:
+    """torch and vLLM hold code for each visible GPU.
+
+    Without it the first kernel ends in "no kernel image is available for execution on the device". The check reads
+    the GPU code inside the libraries, since torch's architecture list says nothing of vLLM's. A GPU runs machine
+    code of its own major and no higher minor (sm_89 runs sm_86), or PTX for any earlier GPU.
+
+    - `no-kernels`: fails if torch, vLLM's core or the default attention lacks the GPU, and the launch uses that GPU.
+      A default start uses only the first. For any other GPU, or a library that only some models call, it warns.
+
+    Libraries and kernels that serve one GPU family on purpose, such as FlashMLA, are no fault.
+    """
+    cuda_vllm(facts)
+    gpus = visible_gpus(facts)
+    libraries = list(kernels.judged_libraries(facts))
+    gaps = {gpu.capability: list(_gaps(facts, libraries, gpu.capability)) for gpu in one_of_each_kind(gpus)}
+    for gpu in one_of_each_kind(gpus):
+        if gaps[gpu.capability]:
+            usable = [other for other in gpus if not gaps[other.capability]]
+            yield _finding(facts, gpu, gaps[gpu.capability], libraries, usable)
+    unread = {"torch", "core"} - {role for _, role in libraries}
+    if unread and not any(gaps.values()):
+        raise Skip(f"The GPU code in {'torch' if 'torch' in unread else 'vLLM'}'s libraries could not be read.")
+    evidence = [_holds(library, role) for library, role in libraries if role != "optional"]
+    yield passed(f"torch and vLLM have code for {counted(gpus)}.", evidence=evidence)
+
+
+def _gaps(facts: Snapshot, libraries: list[tuple[Library, str]], gpu: Version) -> Iterator[_Gap]:
+    for library, role in libraries:
+        code = kernels.baseline(library)
+        if code is None or kernels.route(code, gpu) != "none":
+            continue
+        if role in ("torch", "core", attention.text_library(facts, gpu)):
+            yield _Gap(library, role, code, None)
+        elif role == "fa2" and gpu >= attention.FLASH_ATTENTION_MIN and attention.encoders_use_fa2(facts, gpu):
+            yield _Gap(library, role, code, "multimodal models")
+        elif role == "moe" and all(kernels.route(group, gpu) == "none" for group in kernels.groups(library)):
+            yield _Gap(library, role, code, "mixture-of-experts models")
+
+
+def _holds(library: Library, role: str) -> str:
+    code = kernels.baseline(library)
+    return f"{kernels.label(library, role)} has {kernels.targets_words(code) if code else 'no code'}."
+
+
+def _finding(
+    facts: Snapshot, gpu: VisibleGpu, gaps: list[_Gap], libraries: list[tuple[Library, str]], usable: list[VisibleGpu]
+) -> Finding:
+    fatal = [gap for gap in gaps if gap.needed_by is None]
+    named = fatal or gaps
+    roles = {gap.role for gap in named}
+    if "torch" in roles:
+        who = "Neither torch nor vLLM has" if len(roles) > 1 else "torch has no"
+    else:
+        who = "vLLM has no" if "core" in roles else f"vLLM's {named[0].library.name} has no"
+    affected = "every model" if fatal else " and ".join(gap.needed_by or "" for gap in gaps)
+    unused = "" if gpu.used else f" if the launch uses GPU {gpu.ordinal}"
+    evidence = [_holds(gap.library, gap.role) for gap in named]
+    if "torch" not in roles and any(role == "torch" for _, role in libraries):
+        evidence.append("torch does have code for it, so torch's own test of the GPU passes.")
+    fixes = use_only(facts, usable)
+    if fatal and roles <= {"fa2", "fa3"}:
+        fixes.append(use_triton_attention(facts))
+    return problem(
+        "no-kernels",
+        f"{who} code for the {gpu}: {affected} will crash{unused}.",
+        certain=bool(fatal) and gpu.used,
+        scope="install" if gpu.capability >= _oldest_supported() else "node",
+        evidence=evidence,
+        fixes=[*fixes, *_other_build(facts, gpu.capability, named[0].code)],
+    )
+
+
+def _oldest_supported() -> Version:
+    return versions.parse(known("gpu")["oldest_supported"]) or (0, 0)
+
+
+def _other_build(facts: Snapshot, gpu: Version, code: KernelGroup) -> list[Fix]:
+    if gpu < _oldest_supported():
+        return [Fix(f"Use a newer GPU: no vLLM supports one below {versions.sm(_oldest_supported())}.")]
+    built_for = [kernels.capability_of(target) for target in (*code.machine_code, *code.ptx)]
+    from_source = Fix(
+        f"Or build vLLM from source with TORCH_CUDA_ARCH_LIST={versions.dotted(gpu)}, on a torch that has it."
+    )
+    if all(gpu < other for other in built_for):
+        return [Fix(f"Install an older vLLM release, from before {versions.sm(gpu)} was dropped."), from_source]
+    if facts.interpreter.platform == "win32":
+        windows = known("install")["guides"]["windows"]
+        return [
+            Fix(f"Install a vLLM wheel for {versions.sm(gpu)}, with the torch that it names: {windows}"),
+            from_source,
+        ]
+    upgrade = pip_install(facts, "--upgrade", "vllm")
+    return [Fix("Install a newer vLLM, which brings its own torch, and check again.", upgrade), from_source]

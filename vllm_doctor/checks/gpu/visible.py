@@ -1,0 +1,129 @@
+from collections.abc import Iterator
+
+from ... import versions
+from ...definitions import check
+from ...errors import Skip
+from ...findings import Finding, fail, passed, warn
+from ...fixes.shell import set_variables, unset_variable
+from ...report import Fix
+from ...rules.build import skip_other_devices
+from ...rules.gpus import VisibleGpu, counted, visible_gpus
+from ...rules.mask import VARIABLE, Mask, is_integer, read_mask
+from ...snapshot import Snapshot
+
+
+@check("gpu.visible", needs="driver", after="driver.init")
+def visible(facts: Snapshot) -> Iterator[Finding]:
+    """`CUDA_VISIBLE_DEVICES` shows a GPU, in a form that this vLLM can read.
+
+    CUDA, NVML and vLLM each treat the variable differently: NVML ignores it, CUDA reads up to the first bad entry,
+    and vLLM parses it again to look GPUs up in NVML.
+
+    - `all-hidden`: it is empty, starts with an entry that names no GPU, or repeats one.
+    - `unreadable-by-vllm`: CUDA takes it and vLLM does not, as with any UUID before vLLM 0.24.
+    - `entries-ignored` (a warning): CUDA drops part of the list.
+    - `device-order` (a warning): CUDA numbers GPUs of different kinds otherwise than NVML, so vLLM would choose its
+      kernels for one GPU and run them on another.
+
+    With the Ray executor an empty list is fine, as the workers get their GPUs from Ray.
+    """
+    skip_other_devices(facts)
+    driver, mask = facts.driver, read_mask(facts)
+    if driver.cuda.status is None:
+        raise Skip("There is no libcuda to ask.")
+    if driver.cuda.status != 0 or driver.cuda.gpus == () or (driver.cuda.gpus is None and mask and not mask.indexes):
+        if facts.launch.executor == "ray":
+            raise Skip("This process sees no GPU; Ray gives the workers theirs.")
+        yield _all_hidden(facts, mask)
+        return
+    if mask and facts.install.vllm and (unreadable := _unreadable(facts, mask)):
+        yield unreadable
+        return
+    gpus = visible_gpus(facts)
+    if mask and len(gpus) < len([entry for entry in mask.entries if entry.strip()]):
+        yield _entries_ignored(facts, mask, len(gpus))
+    yield from _device_order(facts, mask, gpus)
+    evidence = [_setting(mask)] if mask else [f"{VARIABLE} is not set."]
+    yield passed(f"CUDA sees {counted(gpus)}.", evidence=evidence)
+
+
+def _setting(mask: Mask) -> str:
+    return f"{VARIABLE} is '{mask.text}'."
+
+
+def _bad_entry(mask: Mask) -> list[str]:
+    return [f"The entry '{mask.stopped_at}' {mask.why}."] if mask.stopped_at is not None and mask.text else []
+
+
+def _as_indexes(facts: Snapshot, text: str, indexes: tuple[int, ...]) -> Fix:
+    values = {VARIABLE: ",".join(map(str, dict.fromkeys(indexes)))}
+    if len({gpu.name for gpu in facts.driver.nvml.gpus or ()}) > 1:
+        values["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    return Fix(text, set_variables(facts, **values))
+
+
+def _all_hidden(facts: Snapshot, mask: Mask | None) -> Finding:
+    listed = facts.driver.nvml.gpus or ()
+    has = [f"The host has {counted(gpu.name or 'GPU' for gpu in listed)}."] if listed else []
+    if mask is None:
+        fix = Fix("Look in the kernel's log for why CUDA cannot use them.", "sudo dmesg | grep NVRM")
+        return fail("all-hidden", "CUDA sees no GPU.", scope="node", evidence=has, fixes=[fix])
+    fixes = [
+        Fix("Show every GPU, if all are yours to use.", unset_variable(facts, VARIABLE)),
+        _as_indexes(facts, "Or list the ones to use, each once, without quotes or spaces.", (0,)),
+    ]
+    summary = f"{VARIABLE}='{mask.text}' hides every GPU."
+    return fail("all-hidden", summary, scope="launch", evidence=[*_bad_entry(mask), *has], fixes=fixes)
+
+
+def _unreadable(facts: Snapshot, mask: Mask) -> Finding | None:
+    source, driver = facts.source, facts.driver
+    if driver.nvml.status != 0:  # Without NVML, as on Jetson, vLLM leaves the variable to CUDA.
+        return None
+    for entry in mask.entries if source.reads_whole_mask else mask.entries[: facts.launch.workers]:
+        is_uuid = entry.startswith(("GPU-", "MIG-"))
+        if is_integer(entry) or (is_uuid and source.resolves_uuids and entry not in driver.unresolved_uuids):
+            continue
+        how = "NVML cannot find it for vLLM" if source.resolves_uuids else "this vLLM passes it to int()"
+        fixes = [_as_indexes(facts, "Name the GPUs by index.", mask.indexes or (0,))]
+        if entry.startswith("MIG-"):
+            # An index picks the GPU's first instance, which may be someone else's.
+            text = "Pass only this MIG instance into a container, and leave the variable unset there."
+            fixes = [Fix(text, unset_variable(facts, VARIABLE))]
+            fixes += [] if source.resolves_uuids else [Fix("Or upgrade to vLLM 0.24 or later, which looks up UUIDs.")]
+        summary = f"CUDA accepts {VARIABLE}, but vLLM crashes on its entry '{entry}': {how}."
+        return fail("unreadable-by-vllm", summary, scope="launch", evidence=[_setting(mask)], fixes=fixes)
+    return None
+
+
+def _entries_ignored(facts: Snapshot, mask: Mask, seen: int) -> Finding:
+    several_instances = sum(entry.startswith("MIG-") for entry in mask.entries) > 1
+    return warn(
+        "entries-ignored",
+        f"CUDA sees only {seen} of the {len(mask.entries)} GPUs in {VARIABLE}; a launch that needs more will crash.",
+        scope="launch",
+        evidence=[_setting(mask), *_bad_entry(mask)],
+        fixes=[
+            Fix("List one MIG instance: a process cannot spread over several.")
+            if several_instances
+            else _as_indexes(facts, "List only GPUs that exist.", mask.indexes or (0,))
+        ],
+    )
+
+
+def _device_order(facts: Snapshot, mask: Mask | None, gpus: list[VisibleGpu]) -> Iterator[Finding]:
+    listed = facts.driver.nvml.gpus or ()
+    if any(gpu.mig_enabled for gpu in listed):
+        return
+    for gpu, index in zip(gpus, mask.indexes if mask else range(len(listed)), strict=False):
+        assumed = listed[index] if index < len(listed) else None
+        if assumed and assumed.capability and assumed.capability != gpu.capability:
+            yield warn(
+                "device-order",
+                f"vLLM takes GPU {gpu.ordinal} for the {assumed.name} ({versions.sm(assumed.capability)}), but CUDA "
+                f"gives it the {gpu}; it may choose kernels that this GPU cannot run.",
+                scope="launch",
+                evidence=["CUDA puts the fastest GPU first; NVML, which vLLM asks, goes by PCI address."],
+                fixes=[Fix("Number both alike.", set_variables(facts, CUDA_DEVICE_ORDER="PCI_BUS_ID"))],
+            )
+            return

@@ -1,0 +1,75 @@
+from collections.abc import Iterator
+
+from ...definitions import check
+from ...errors import Skip
+from ...findings import Finding, fail, passed, problem
+from ...fixes.shell import set_variables
+from ...report import Fix
+from ...rules import start_method
+from ...rules.build import cuda_vllm
+from ...snapshot import Snapshot
+
+
+@check("process.fork", needs=("process", "driver"))
+def fork(facts: Snapshot) -> Iterator[Finding]:
+    """vLLM will not fork a process in which CUDA is initialised.
+
+    A forked child of such a process dies with "Cannot re-initialize CUDA in forked subprocess". vLLM switches to
+    spawn if torch has initialised CUDA, but it misses `torch.cuda.is_available()` called before `import vllm`, and
+    other libraries that use CUDA. The check asks libcuda, if that is already loaded, and initialises nothing.
+
+    Only `doctor.check()` can run it, and it sees the process as it is then: call it just before the engine starts.
+
+    - `cuda-before-fork`: fails, or warns where vLLM may start no child that uses the GPU: under torchrun without
+      `engine_args`, with the Ray executor, or with `VLLM_ENABLE_V1_MULTIPROCESSING=0` and several GPUs.
+    - `already-forked`: this process is itself a fork of one that used CUDA, and the engine would run in it.
+    """
+    process = facts.process
+    cuda_vllm(facts)
+    children, spawns_because = start_method.children(facts), start_method.why_spawn(facts)
+    if children.started is False:
+        if process.bad_fork:
+            yield fail(
+                "already-forked",
+                "This process was forked from one that used CUDA, so the engine cannot run in it.",
+                scope="launch",
+                evidence=[f"vLLM starts no child: {children.why}."],
+                fixes=[Fix("Start this process with multiprocessing's spawn method.")],
+            )
+        yield passed(f"vLLM starts no child: {children.why}.")
+    elif spawns_because:
+        yield passed(f"vLLM will spawn, not fork: {spawns_because}.")
+    elif process.cuda_initialised or process.bad_fork or process.torch_cuda_initialised:
+        yield _cuda_before_fork(facts, children)
+    elif process.cuda_initialised is None:
+        raise Skip("libcuda does not tell whether it is initialised in this process.")
+    else:
+        yield passed("CUDA is not initialised in this process, so vLLM can fork.")
+
+
+def _cuda_before_fork(facts: Snapshot, children: start_method.Children) -> Finding:
+    if facts.launch.executor == "ray":
+        children = start_method.Children(None, "with Ray it crashes only if the forked engine core touches CUDA")
+    fixes = [
+        Fix(
+            'Have vLLM spawn, and start the engine under `if __name__ == "__main__":`.',
+            set_variables(facts, **{start_method.VARIABLE: "spawn"}),
+        ),
+        Fix("Or keep CUDA untouched until the engine is up; import vllm before any torch.cuda.is_available()."),
+    ]
+    if not children.started and not facts.launch.given:
+        fixes.append(Fix("For a certain verdict, pass engine_args to doctor.check()."))
+    seen = (
+        "torch says that this process was forked from one that used CUDA."
+        if facts.process.bad_fork
+        else "libcuda is loaded and initialised, but not through torch.cuda.init(), which alone vLLM would notice."
+    )
+    outcome = "will fork a child that cannot use it" if children.started else f"may fork a child: {children.why}"
+    return problem(
+        "cuda-before-fork",
+        f"CUDA is already initialised in this process, and vLLM {outcome}.",
+        certain=bool(children.started),
+        scope="launch",
+        evidence=[seen],
+        fixes=fixes,
+    )

@@ -1,0 +1,106 @@
+from collections.abc import Iterator
+
+from ... import versions
+from ...definitions import check
+from ...errors import ProbeBroke, Skip
+from ...facts import FlashInfer, Toolkit
+from ...findings import Finding, passed, problem
+from ...fixes.toolkit import install_toolkit, point_at, toolkit_fixes
+from ...rules.attention import chosen_backend
+from ...rules.build import cuda_vllm
+from ...rules.flashinfer import Use, sampler_is_on, toolkit_needed, uses
+from ...rules.gpus import visible_gpus
+from ...snapshot import Snapshot
+
+
+@check("toolchain.cuda_home", needs=("driver", "toolkit"))
+def cuda_home(facts: Snapshot) -> Iterator[Finding]:
+    """FlashInfer finds a CUDA toolkit, if this start needs one.
+
+    FlashInfer compiles its kernels during the start. On Linux it takes `CUDA_HOME`, else `CUDA_PATH`, else the
+    folder above the `nvcc` on `PATH`, else `/usr/local/cuda`. On Windows it goes by the order in its own source,
+    usually `CUDA_HOME`, `CUDA_ROOT`, `CUDA_PATH`, `CUDA_LIB_PATH`. The first that is set wins, even if it is wrong.
+
+    - `toolkit-not-found`: that folder does not exist. The Windows fork raises this at import, on any GPU, as
+      "CUDA_LIB_PATH is not set", whichever variable is at fault.
+    - `nvcc-missing`: the folder has no `nvcc` that runs, as in a runtime-only image.
+    - `cudart-missing`: on Windows, the folder lacks the runtime DLL of torch's CUDA major.
+
+    It stays quiet if the start uses FlashInfer for neither attention nor sampling, if vLLM falls back by itself, or
+    if `flashinfer-jit-cache` is installed. If FlashInfer's cache holds kernels from an earlier start, it only warns.
+    """
+    cuda_vllm(facts)
+    toolkit = facts.toolkit
+    flashinfer = toolkit.flashinfer
+    if flashinfer is None:
+        yield passed("FlashInfer is not installed, so this start needs no CUDA toolkit.")
+        return
+    if at_import := _import_fault(facts, toolkit, flashinfer):
+        yield at_import
+        return
+    jobs = uses(facts)
+    if not jobs:
+        yield passed("This start compiles nothing with FlashInfer, so it needs no CUDA toolkit.")
+    elif flashinfer.prebuilt:
+        yield passed("FlashInfer's kernels are installed prebuilt, so this start needs no CUDA toolkit.")
+    elif toolkit.nvcc_error:
+        yield from (_no_compiler(facts, toolkit, use) for use in jobs)
+    else:
+        yield passed(f"FlashInfer will compile with {toolkit.nvcc}.", evidence=[_origin(toolkit)])
+
+
+def _origin(toolkit: Toolkit) -> str:
+    if toolkit.origin == "default":
+        return f"No variable names a toolkit, so FlashInfer looks in {toolkit.root}."
+    if toolkit.origin == "PATH":
+        return f"The nvcc on PATH makes FlashInfer look in {toolkit.root}."
+    return f"{toolkit.origin} makes FlashInfer look in '{toolkit.root}', and nowhere else."
+
+
+def _no_compiler(facts: Snapshot, toolkit: Toolkit, use: Use) -> Finding:
+    fault = f"{toolkit.nvcc} {toolkit.nvcc_error}" if toolkit.root_exists else "finds no CUDA toolkit"
+    unless = f"; the start will crash unless {use.doubt}" if use.doubt else ""
+    return problem(
+        "nvcc-missing" if toolkit.root_exists else "toolkit-not-found",
+        f"FlashInfer has to compile its {use.jobs} kernels for the {use.gpu}, but {fault}{unless}.",
+        certain=not use.doubt,
+        scope="install" if toolkit.origin in ("default", "PATH") else "launch",
+        evidence=[_origin(toolkit)],
+        fixes=toolkit_fixes(facts, use),
+    )
+
+
+def _import_fault(facts: Snapshot, toolkit: Toolkit, flashinfer: FlashInfer) -> Finding | None:
+    evidence = [_origin(toolkit)]
+    if flashinfer.import_needs_root and not toolkit.root_exists:
+        code, fault = "toolkit-not-found", f"its CUDA toolkit folder {toolkit.root} does not exist"
+        evidence.append('It reports that as "CUDA_LIB_PATH is not set"; CUDA_HOME is the variable to set.')
+    elif flashinfer.import_needs_cudart and toolkit.root_exists and toolkit.missing_cudart:
+        code, fault = "cudart-missing", f"{toolkit.missing_cudart} does not exist"
+    else:
+        return None
+    # vLLM imports every attention back end that it considers, so only naming another one can avoid the import.
+    avoidable = chosen_backend(facts) not in (None, "FLASHINFER") and not sampler_is_on(facts)
+    torch = facts.install.torch
+    torch_cuda = torch.cuda if torch and torch.cuda else (0, 0)
+    oldest = _oldest_for_gpus(facts)
+    # The DLL that the import loads is the one of torch's major.
+    here = [other for other in toolkit.others if other.version[0] == torch_cuda[0]]
+    fixes = [point_at(facts, o.root, o.version) for o in sorted(here, key=lambda other: other.version)[-1:]]
+    if oldest > torch_cuda:
+        evidence.append(f"This GPU needs toolkit {versions.dotted(oldest)} or later.")
+    return problem(
+        code,
+        f"Importing FlashInfer will fail: {fault}." + (" Some models import it with any back end." * avoidable),
+        certain=not avoidable,
+        scope="install" if toolkit.origin == "default" and not fixes else "launch",
+        evidence=evidence,
+        fixes=[*fixes, install_toolkit(max(oldest, torch_cuda))],
+    )
+
+
+def _oldest_for_gpus(facts: Snapshot) -> tuple[int, int]:
+    try:
+        return max(toolkit_needed(facts, gpu.capability) for gpu in visible_gpus(facts))
+    except (Skip, ProbeBroke):
+        return (0, 0)

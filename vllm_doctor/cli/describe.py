@@ -1,0 +1,21 @@
+"""`vllm-doctor describe ID`: one check's manual."""
+
+from ..errors import UsageError
+from ..policy import unknown_id
+from ..render import manual
+from ..report import FIT
+from .list_checks import all_checks
+from .options import Parser
+from .output import emit
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser("describe", "Prints the manual of a check, or of each check in an area.")
+    parser.add_argument("id", metavar="ID", type=str.lower, help="such as driver.ptx")
+    name = parser.parse_args(arguments).id
+    checks = all_checks().checks
+    pages = [manual.page(check) for check in checks.values() if name in (check.id, check.area)]
+    if not pages:
+        raise UsageError(unknown_id(name, checks))
+    emit("\n\n".join(pages))
+    return FIT

@@ -1,0 +1,35 @@
+"""`vllm-doctor list`: the checks, a line each."""
+
+import json
+
+from ..deadline import Deadline
+from ..examine import DEFAULT_TIMEOUT
+from ..registry import Registry
+from ..render import manual
+from ..report import FIT, SCHEMA
+from .options import Parser
+from .output import complain, emit, stdout_kept_clean
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser("list", "Lists the checks, a plug-in's too. With --markdown, prints the whole manual.")
+    parser.add_format_options("the list")
+    options = parser.parse_args(arguments)
+    checks = all_checks().checks.values()
+    if options.json:
+        entries = [{"id": check.id, "title": manual.title(check)} for check in checks]
+        emit(json.dumps({"schema": SCHEMA, "checks": entries}, indent=2))
+    elif options.markdown:
+        emit(manual.manual(checks))
+    else:
+        column = max(len(check.id) for check in checks)
+        emit("\n".join(f"{check.id:<{column}}  {manual.title(check)}" for check in checks))
+    return FIT
+
+
+def all_checks() -> Registry:
+    with stdout_kept_clean():
+        registry = Registry().load_plugins(Deadline(DEFAULT_TIMEOUT))
+    for result in registry.broken_plugins:
+        complain(result.summary)
+    return registry

@@ -1,0 +1,28 @@
+"""Picks the command, and turns whatever happens into an exit status."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from ..errors import UsageError, describe
+from ..report import NO_VERDICT, USAGE
+from .output import complain
+
+_COMMANDS = {"snapshot": "snapshot", "list": "list_checks", "describe": "describe"}
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    module = _COMMANDS[arguments.pop(0)] if arguments and arguments[0] in _COMMANDS else "check"
+    try:
+        return int(importlib.import_module(f".{module}", __package__).run(arguments))
+    except UsageError as error:
+        complain(str(error))
+        return USAGE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:
+        # A traceback would exit with 1, and so block a start for a fault of ours.
+        complain(f"no verdict, because of a bug in vllm_doctor: {describe(error)}")
+        return NO_VERDICT

@@ -1,0 +1,65 @@
+"""Writing to whatever is there: a terminal, a cp1252 pipe, a pipe that has been closed."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import TextIO
+
+from ..render.text import DEFAULT_WIDTH
+from ..safe_text import printable, redactor
+
+_NARROWEST = 40
+
+
+def emit(text: str) -> None:
+    """Print to stdout. If that fails the exit status still carries the verdict."""
+    error = _write(sys.stdout, text)
+    if error and not isinstance(error, BrokenPipeError):
+        complain(f"cannot write the output: {error.strerror}")
+
+
+def complain(message: str) -> None:
+    _write(sys.stderr, f"vllm-doctor: {printable(redactor()(message))}")
+
+
+def _write(stream: TextIO | None, text: str) -> OSError | None:
+    if stream is None:
+        return None
+    encoding = stream.encoding or "ascii"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+        stream.flush()
+    except OSError as error:
+        # Otherwise Python flushes again at exit, complains, and changes our status.
+        with contextlib.suppress(OSError, ValueError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return error
+    return None
+
+
+@contextlib.contextmanager
+def stdout_kept_clean() -> Iterator[None]:
+    """Send what plug-ins and their children print to stderr, so that stdout holds only the result."""
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(OSError):
+            saved = os.dup(1)
+            undo.callback(os.close, saved)
+            undo.callback(os.dup2, saved, 1)
+            os.dup2(2, 1)
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+
+
+def wants_colour() -> bool:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not (sys.stdout and sys.stdout.isatty()):
+        return False
+    # The old Windows console prints the codes as text.
+    return sys.platform != "win32" or "WT_SESSION" in os.environ
+
+
+def width() -> int:
+    try:
+        return min(DEFAULT_WIDTH, max(_NARROWEST, os.get_terminal_size(1).columns or DEFAULT_WIDTH))
+    except OSError:
+        return DEFAULT_WIDTH

@@ -1,0 +1,31 @@
+"""`vllm-doctor snapshot`: save the facts."""
+
+from ..errors import UsageError
+from ..examine import take_snapshot
+from ..report import FIT, NO_VERDICT
+from ..snapshot import Unknown
+from ..snapshot_file import dumps
+from .options import Parser
+from .output import complain, emit, stdout_kept_clean
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser("snapshot", "Saves the facts about this host, to be judged anywhere with --snapshot.")
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="where to write them; - is stdout")
+    parser.add_host_options()
+    options = parser.parse_args(arguments)
+    with stdout_kept_clean():
+        snapshot, registry = take_snapshot(python=options.python, timeout=options.timeout)
+    if options.output == "-":
+        emit(dumps(snapshot).rstrip())
+    else:
+        try:
+            with open(options.output, "w", encoding="ascii") as file:
+                file.write(dumps(snapshot))
+        except OSError as error:
+            raise UsageError(f"cannot write {options.output}: {error.strerror}") from None
+    gaps = [fact.reason for fact in snapshot.entries.values() if isinstance(fact, Unknown) and fact.broke]
+    gaps += [result.summary for result in registry.broken_plugins]
+    for gap in dict.fromkeys(gaps):
+        complain(f"the snapshot is incomplete: {gap}")
+    return NO_VERDICT if gaps else FIT

@@ -1,0 +1,36 @@
+"""The exceptions that cross module boundaries."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .report import Report
+
+
+class UsageError(ValueError):
+    """A wrong option or an unreadable input. The command exits with 2."""
+
+
+class PreflightError(RuntimeError):
+    """The host is unfit. `report` has the whole verdict."""
+
+    def __init__(self, report: "Report") -> None:
+        super().__init__(report)
+        self.report = report
+
+
+class Skip(Exception):
+    """Raised by a probe or a check that cannot know, with the reason."""
+
+
+class ProbeBroke(Exception):
+    """A fact is missing through our fault: its probe crashed or ran out of time."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception from code that we don't control."""
+    if isinstance(error, Skip | ProbeBroke):
+        return str(error)
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:
+        return type(error).__name__

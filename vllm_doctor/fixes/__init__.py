@@ -1,0 +1,1 @@
+"""Remedies that several checks offer, fitted to the host."""

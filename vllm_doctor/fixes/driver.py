@@ -1,0 +1,42 @@
+"""Ways to a driver with a newer CUDA."""
+
+from .. import versions
+from ..facts import Version
+from ..knowledge import known
+from ..report import Fix
+from ..rules.releases import branch_of, cuda_of, driver_for
+from ..snapshot import Snapshot
+from .shell import prepend_library_path, set_variables
+
+COMPAT_SWITCH = "VLLM_ENABLE_CUDA_COMPATIBILITY"
+
+
+def newer_cuda(facts: Snapshot, needed: Version) -> list[Fix]:
+    """Forward compatibility where it can work, as it needs no reboot; then a new driver."""
+    where = "on Windows, not inside WSL," if facts.host.wsl else "on the host" if facts.host.container else ""
+    upgrade = Fix(" ".join(filter(None, ("Upgrade the NVIDIA driver", where, f"to {driver_for(needed)}."))))
+    return [_forward_compatibility(facts, needed), upgrade] if _may_use_forward_compatibility(facts) else [upgrade]
+
+
+def _may_use_forward_compatibility(facts: Snapshot) -> bool:
+    names = [(gpu.name or "").lower() for gpu in facts.driver.nvml.gpus or ()]
+    excluded = known("driver")["forward_compatibility"]["not_for"]
+    data_centre = bool(names) and all(name and not any(word in name for word in excluded) for name in names)
+    return data_centre and facts.interpreter.platform == "linux" and not facts.host.wsl
+
+
+def _forward_compatibility(facts: Snapshot, needed: Version) -> Fix:
+    kernel_branch = branch_of(facts.driver.version) or 0
+    for package in facts.driver_files.compat_packages:
+        cuda = cuda_of(package.driver_version)
+        # One that is older than the kernel module gives error 803.
+        if cuda and cuda >= needed and (branch_of(package.driver_version) or 0) > kernel_branch:
+            text = f"Load the forward-compatibility package that is already here (CUDA {versions.dotted(cuda)})."
+            if facts.install.vllm and COMPAT_SWITCH in facts.source.variables:
+                variables = {COMPAT_SWITCH: "1", "VLLM_CUDA_COMPATIBILITY_PATH": package.folder}
+                return Fix(text, set_variables(facts, **variables))
+            return Fix(text, prepend_library_path(package.folder))
+    return Fix(
+        f"Keep the driver: install NVIDIA's cuda-compat-{needed[0]}-{needed[1]} package and load it.",
+        prepend_library_path(f"/usr/local/cuda-{versions.dotted(needed)}/compat"),
+    )

@@ -1,0 +1,51 @@
+"""Commands for this host's shell, in which a value from outside stays a value."""
+
+import re
+import shlex
+
+from ..snapshot import Snapshot
+
+# cmd has no quoting that disarms these, so a command that would hold one is not offered.
+_UNQUOTABLE_IN_CMD = re.compile(r'["%!]')
+
+
+def set_variables(facts: Snapshot, **values: str) -> str | None:
+    if facts.host.shell == "sh":
+        return "export " + " ".join(f"{name}={shlex.quote(value)}" for name, value in values.items())
+    if facts.host.shell == "powershell":
+        return "; ".join(f"$env:{name} = {_powershell_quoted(value)}" for name, value in values.items())
+    if any(map(_UNQUOTABLE_IN_CMD.search, values.values())):
+        return None
+    return " && ".join(f'set "{name}={value}"' for name, value in values.items())
+
+
+def unset_variable(facts: Snapshot, name: str) -> str:
+    return {"sh": f"unset {name}", "cmd": f'set "{name}="', "powershell": f"Remove-Item Env:{name}"}[facts.host.shell]
+
+
+def prepend_library_path(folder: str) -> str:
+    # An empty entry would put the working directory on the loader's path.
+    return f"export LD_LIBRARY_PATH={shlex.quote(folder)}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
+
+
+def command_line(facts: Snapshot, *words: str) -> str | None:
+    if facts.host.shell == "sh":
+        return shlex.join(words)
+    if facts.host.shell == "cmd" and any(map(_UNQUOTABLE_IN_CMD.search, words)):
+        return None
+    quote = _powershell_quoted if facts.host.shell == "powershell" else '"{}"'.format
+    line = " ".join(word if re.fullmatch(r"[\w.:\\/-]+", word) else quote(word) for word in words)
+    return f"& {line}" if line.startswith("'") else line
+
+
+def pip_install(facts: Snapshot, *arguments: str) -> str | None:
+    """Installs into the examined environment. One without pip was most likely made by uv."""
+    python = facts.interpreter
+    if "pip" in python.packages:
+        return command_line(facts, python.executable, "-m", "pip", "install", *arguments)
+    return command_line(facts, "uv", "pip", "install", "--python", python.executable, *arguments)
+
+
+def _powershell_quoted(value: str) -> str:
+    # PowerShell takes typographic quotes for quotes too.
+    return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", value) + "'"

@@ -1,0 +1,37 @@
+"""Ways to a CUDA toolkit that works here, or round the need for one."""
+
+from .. import versions
+from ..facts import Version
+from ..report import Fix
+from ..rules.flashinfer import SAMPLER_VARIABLE, Use, toolkit_needed
+from ..rules.gpus import driver_cuda
+from ..snapshot import Snapshot
+from .engine import use_triton_attention
+from .shell import set_variables
+
+
+def toolkit_fixes(facts: Snapshot, use: Use, install: Fix | None = None) -> list[Fix]:
+    """Cheapest first: a toolkit that is already here, doing without FlashInfer, then an installation."""
+    oldest, newest_major = toolkit_needed(facts, use.gpu.capability), driver_cuda(facts)[0]
+    fixes = [
+        point_at(facts, other.root, other.version)
+        for other in facts.toolkit.others
+        if oldest <= other.version and other.version[0] <= newest_major and (other.has_curand or not use.sampler)
+    ][:1]
+    if use.sampler:
+        text = "Use vLLM's own sampler" + (", and:" if use.attention else ", which needs no toolkit.")
+        fixes.append(Fix(text, set_variables(facts, **{SAMPLER_VARIABLE: "0"})))
+    if use.attention:
+        fixes.append(use_triton_attention(facts, "Use Triton attention, which needs no toolkit."))
+    torch = facts.install.torch
+    advised = max(oldest, torch.cuda if torch and torch.cuda else (newest_major, 0))
+    return [*fixes, install or install_toolkit(advised)]
+
+
+def point_at(facts: Snapshot, root: str, version: Version) -> Fix:
+    text = f"Use the CUDA {versions.dotted(version)} toolkit that is already here."
+    return Fix(text, set_variables(facts, CUDA_HOME=root))
+
+
+def install_toolkit(version: Version) -> Fix:
+    return Fix(f"Install the whole CUDA Toolkit {versions.dotted(version)}, and set CUDA_HOME to its folder.")

@@ -1,0 +1,93 @@
+"""Bounded reads from a file that may be cut short or lie about its own sizes."""
+
+import contextlib
+import os
+import re
+import stat
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+MAX_READ = 16 * 2**20
+_CHUNK = 2**19
+
+
+class FormatError(Exception):
+    """The file contradicts its format."""
+
+
+class Truncated(FormatError):
+    """The file ends before its own headers say it does."""
+
+
+class WrongFormat(FormatError):
+    """The file is of some other kind."""
+
+
+class Section(NamedTuple):
+    offset: int
+    size: int
+
+
+class SharedObject(NamedTuple):
+    """What ELF and PE files have in common. `sections` is None where the section table is missing."""
+
+    machine: str | None
+    sections: dict[str, Section] | None
+    needed: tuple[str, ...] = ()
+
+
+class BinaryFile:
+    def __init__(self, path: str) -> None:
+        # O_NONBLOCK keeps a pipe in a library's place from hanging the open.
+        self._fd = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0))
+        status = os.fstat(self._fd)
+        self.size = status.st_size
+        if not stat.S_ISREG(status.st_mode):
+            os.close(self._fd)
+            raise WrongFormat("it is not a regular file")
+        if hasattr(os, "posix_fadvise"):
+            # Headers are scattered over hundreds of MB; read-ahead would fetch all that lies between.
+            with contextlib.suppress(OSError):
+                os.posix_fadvise(self._fd, 0, 0, os.POSIX_FADV_RANDOM)
+
+    def __enter__(self) -> "BinaryFile":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self._fd)
+
+    def require(self, end: int) -> None:
+        if end > self.size:
+            raise Truncated(f"it has {self.size:,} bytes, and its headers describe at least {end:,}")
+
+    def read(self, offset: int, size: int) -> bytes:
+        if size > MAX_READ:
+            raise FormatError(f"it declares a table of {size:,} bytes")
+        self.require(offset + size)
+        if hasattr(os, "pread"):
+            data = os.pread(self._fd, size, offset)
+        else:
+            os.lseek(self._fd, offset, os.SEEK_SET)
+            data = os.read(self._fd, size)
+        if len(data) < size:
+            raise Truncated("it shrank while it was being read")
+        return data
+
+    def unpack(self, layout: struct.Struct, offset: int) -> tuple[Any, ...]:
+        return layout.unpack(self.read(offset, layout.size))
+
+    def find_all(self, section: Section, pattern: re.Pattern[bytes], longest: int) -> Iterator[bytes]:
+        """The matches in a section, none longer than `longest`, without holding the section in memory."""
+        end = section.offset + section.size
+        resume = section.offset
+        for start in range(section.offset, end, _CHUNK):
+            window = self.read(start, min(_CHUNK + longest, end - start))
+            for match in pattern.finditer(window, max(0, resume - start)):
+                if match.start() < _CHUNK:
+                    resume = start + match.end()
+                    yield match[0]
+
+
+def c_string(table: bytes, start: int) -> str:
+    return table[start : start + 256].partition(b"\0")[0].decode("latin-1")

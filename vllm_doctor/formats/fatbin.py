@@ -1,0 +1,71 @@
+"""The table of contents of the GPU code that nvcc embeds in a library.
+
+The section is a run of containers, one for each compiled source file. A container holds an entry for each target.
+Only headers are read: the payloads are most of a gigabyte.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .binary import BinaryFile, FormatError, Section, SharedObject
+
+MAX_ENTRIES = 200_000
+
+_CONTAINER = struct.Struct("<I2xHQ")
+_ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")
+_MAGIC = 0xBA55ED50
+_PTX, _MACHINE_CODE = 1, 2
+_ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
+_ALIGNMENT = 8
+_PADDING_READ = 4096
+
+
+class Entry(NamedTuple):
+    """`target` is such as `90a`. `ptx_isa` is None for machine code."""
+
+    target: str
+    ptx_isa: tuple[int, int] | None
+
+
+def section_of(library: SharedObject) -> Section | None:
+    # PE cuts section names to eight characters.
+    sections = library.sections or {}
+    return sections.get(".nv_fatbin") or sections.get(".nv_fatb")
+
+
+def containers(file: BinaryFile, section: Section) -> Iterator[list[Entry]]:
+    position, end = section.offset, section.offset + section.size
+    budget = MAX_ENTRIES
+    while position + _CONTAINER.size <= end:
+        magic, header_size, size = file.unpack(_CONTAINER, position)
+        if magic == 0:
+            # Linkers pad between containers.
+            padding = file.read(position, min(_PADDING_READ, end - position))
+            zeros = len(padding) - len(padding.lstrip(b"\0"))
+            position += max(_ALIGNMENT, zeros - zeros % _ALIGNMENT)
+            budget = _spend(budget)
+            continue
+        stop = position + header_size + size
+        if magic != _MAGIC or header_size < _CONTAINER.size or stop > end:
+            raise FormatError(f"its GPU code is garbled at byte {position:,}")
+        position += header_size
+        budget = _spend(budget)
+        entries = []
+        while position < stop:
+            kind, header_size, size, minor, major, arch, flags = file.unpack(_ENTRY, position)
+            if header_size < _ENTRY.size or position + header_size + size > stop:
+                raise FormatError(f"its GPU code is garbled at byte {position:,}")
+            if kind in (_PTX, _MACHINE_CODE):
+                suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+                entries.append(Entry(f"{arch}{suffix}", (major, minor) if kind == _PTX else None))
+            position += header_size + size
+            budget = _spend(budget)
+        yield entries
+        position += -(position - section.offset) % _ALIGNMENT
+
+
+def _spend(budget: int) -> int:
+    if not budget:
+        raise FormatError(f"its GPU code has more than {MAX_ENTRIES:,} entries")
+    return budget - 1

@@ -1,0 +1,124 @@
+"""Running the checks over a snapshot."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from .deadline import Deadline, Overdue, Task
+from .definitions import Check
+from .errors import Skip, describe
+from .findings import Finding
+from .policy import Policy
+from .registry import Registry
+from .render.host_line import host_line
+from .report import WORST_FIRST, Fix, Report, Result
+from .safe_text import printable, redactor
+from .snapshot import Snapshot
+
+# A hung driver uses up the deadline; a plug-in's check, being pure, still deserves its turn.
+_PLUGIN_GRACE = 0.25
+
+
+def judge(snapshot: Snapshot, registry: Registry, policy: Policy, deadline: Deadline) -> Report:
+    outcomes = _Outcomes(snapshot, registry, deadline)
+    broken = {result.id: result for result in registry.broken_plugins}
+    results = [
+        Result(id=check_id, status="skip", summary=f"Left out by {policy.left_out[check_id]}.")
+        if check_id in policy.left_out
+        else broken.get(check_id) or outcomes.of(check_id)
+        for check_id in registry.checks | broken
+    ]
+    results.sort(key=lambda result: WORST_FIRST.index(result.status))
+    redact = redactor()
+
+    def clean(text: object) -> str:
+        return printable(redact(str(text)))
+
+    return Report(
+        results=tuple(_cleaned(result, clean) for result in results),
+        blocking=policy.blocking(results),
+        exit_status=policy.exit_status(results),
+        host=clean(host_line(snapshot)),
+        notes=tuple(map(clean, policy.notes)),
+    )
+
+
+def facts_needed(registry: Registry, policy: Policy) -> set[str]:
+    """The probes that the chosen checks ask for, and those of the checks that they come after."""
+    pending = [check_id for check_id in registry.checks if check_id not in policy.left_out]
+    seen: set[str] = set()
+    while pending:
+        check_id = pending.pop()
+        if check_id in registry.checks and check_id not in seen:
+            seen.add(check_id)
+            pending += registry.checks[check_id].after
+    return {name for check_id in seen for name in registry.checks[check_id].needs}
+
+
+class _Outcomes:
+    """Runs each check once. One that was left out still runs for those that come after it."""
+
+    def __init__(self, snapshot: Snapshot, registry: Registry, deadline: Deadline) -> None:
+        self._snapshot, self._registry, self._deadline = snapshot, registry, deadline
+        self._results: dict[str, Result] = {}
+        self._root_causes: dict[str, str] = {}
+
+    def of(self, check_id: str) -> Result:
+        if check_id not in self._results:
+            # The placeholder ends a circle of `after`s.
+            self._results[check_id] = Result(id=check_id, status="skip", summary="")
+            self._results[check_id] = result = self._run(self._registry.checks[check_id])
+            if result.status == "fail":
+                self._root_causes[check_id] = check_id
+        return self._results[check_id]
+
+    def _run(self, check: Check) -> Result:
+        for earlier in check.after:
+            if earlier not in self._registry.checks:
+                return Result(id=check.id, status="error", summary=f"It comes after '{earlier}', which is no check.")
+            self.of(earlier)
+            if cause := self._root_causes.get(earlier):
+                self._root_causes[check.id] = cause
+                return Result(id=check.id, status="skip", summary=f"Not judged while {cause} fails.")
+
+        def run() -> Result:
+            return _merged(check.id, list(check.function(self._snapshot)))
+
+        try:
+            if check.id in self._registry.built_in:
+                return run()
+            return Task(run).result(max(self._deadline.left, _PLUGIN_GRACE))
+        except Skip as reason:
+            return Result(id=check.id, status="skip", summary=str(reason))
+        except Overdue:
+            return Result(id=check.id, status="error", summary="No verdict: the check did not finish in time.")
+        except Exception as error:
+            return Result(id=check.id, status="error", summary=f"No verdict: {describe(error)}")
+
+
+def _merged(check_id: str, findings: list[Finding]) -> Result:
+    """The worst finding leads; other problems join its evidence, and their fixes follow its own."""
+    if not all(isinstance(finding, Finding) for finding in findings):
+        raise TypeError("a check yields what fail(), warn() or passed() return")
+    findings = sorted(findings, key=lambda finding: WORST_FIRST.index(finding.status))
+    first = findings[0] if findings else Finding("pass", "Nothing wrong was found.")
+    others = [finding for finding in findings[1:] if finding.status != "pass"]
+    evidence = [*first.evidence, *(line for other in others for line in (f"Also: {other.summary}", *other.evidence))]
+    return Result(
+        id=check_id,
+        status=first.status,
+        summary=first.summary,
+        code=first.code,
+        scope=first.scope,
+        evidence=tuple(dict.fromkeys(evidence)),
+        fixes=tuple(dict.fromkeys(fix for finding in (first, *others) for fix in finding.fixes)),
+    )
+
+
+def _cleaned(result: Result, clean: Callable[[object], str]) -> Result:
+    return replace(
+        result,
+        code=None if result.code is None else clean(result.code),
+        summary=clean(result.summary),
+        evidence=tuple(map(clean, result.evidence)),
+        fixes=tuple(Fix(clean(fix.text), None if fix.command is None else clean(fix.command)) for fix in result.fixes),
+    )

@@ -1,0 +1,22 @@
+"""The tables in checks/*.toml: what no installed file can tell."""
+
+import functools
+import os
+import sys
+from typing import Any
+
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))
+
+
+@functools.cache
+def known(area: str) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    folder = os.path.join(_PACKAGE, "data")
+    if not os.path.isdir(folder):  # In a checkout the tables lie beside the package.
+        folder = os.path.join(os.path.dirname(_PACKAGE), "checks")
+    with open(os.path.join(folder, f"{area}.toml"), "rb") as file:
+        return tomllib.load(file)

@@ -1,0 +1,87 @@
+"""Which checks count, and what makes the host unfit."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Literal, get_args
+
+from .errors import UsageError
+from .registry import Registry
+from .report import FIT, NO_VERDICT, UNFIT, Result
+
+FailOn = Literal["fail", "warn", "never"]
+Ids = str | Iterable[str] | None
+
+
+class Policy:
+    def __init__(self, registry: Registry, *, only: Ids, skip: Ids, require: Ids, fail_on: str) -> None:
+        if fail_on not in get_args(FailOn):
+            raise UsageError(f"--fail-on takes fail, warn or never, not {fail_on!r}")
+        self.fail_on = fail_on
+        self.notes: list[str] = []
+        self._ids = [*registry.checks, *(result.id for result in registry.broken_plugins)]
+        self._plugins_broke = bool(registry.broken_plugins)
+        self.left_out: dict[str, str] = {}
+
+        if only is not None:
+            names = _split(only)
+            if not names:
+                raise UsageError("--only names no check")
+            chosen = self._expand(names, "--only")
+            # A plug-in that did not load may hold the very checks that were asked for.
+            self.left_out = {check_id: "--only" for check_id in registry.checks if check_id not in chosen}
+        self.left_out |= dict.fromkeys(self._expand_variable("PREFLIGHT_SKIP"), "PREFLIGHT_SKIP")
+        self.left_out |= dict.fromkeys(self._expand(_split(skip), "--skip"), "--skip")
+        self.required = self._expand(_split(require), "--require")
+        for check_id in self.required:
+            if check_id in self.left_out:
+                raise UsageError(f"{check_id} is required, but {self.left_out[check_id]} leaves it out")
+
+    def blocking(self, results: Sequence[Result]) -> tuple[str, ...]:
+        """The ids of the results that make the host unfit."""
+        if self.fail_on == "never":
+            return ()
+        unfit = {"fail", "warn", "error"} if self.fail_on == "warn" else {"fail"}
+        return tuple(
+            result.id
+            for result in results
+            if result.status in unfit or (result.id in self.required and result.status in ("skip", "error"))
+        )
+
+    def exit_status(self, results: Sequence[Result]) -> int:
+        if self.blocking(results):
+            return UNFIT
+        broke = self.fail_on != "never" and any(result.status == "error" for result in results)
+        return NO_VERDICT if broke else FIT
+
+    def _matches(self, name: str) -> list[str]:
+        return [check_id for check_id in self._ids if name in (check_id, check_id.partition(".")[0])]
+
+    def _expand(self, names: list[str], option: str) -> list[str]:
+        for name in names:
+            if not self._matches(name):
+                hint = " (a plug-in did not load)" if self._plugins_broke else ""
+                raise UsageError(f"{option}: {unknown_id(name, self._ids)}{hint}")
+        return [check_id for name in names for check_id in self._matches(name)]
+
+    def _expand_variable(self, variable: str) -> list[str]:
+        """A variable outlives releases, so an id that this one lacks is only worth a note."""
+        names = _split(os.environ.get(variable))
+        self.notes += [f"Warning: {variable}: {unknown_id(n, self._ids)}" for n in names if not self._matches(n)]
+        return [check_id for name in names for check_id in self._matches(name)]
+
+
+def unknown_id(name: str, ids: Iterable[str]) -> str:
+    import difflib
+
+    choices = sorted({part for check_id in ids for part in (check_id, check_id.partition(".")[0])})
+    near = [choice for choice in choices if choice.endswith(f".{name}")] or difflib.get_close_matches(name, choices, 1)
+    return f"there is no check '{name}'; " + (f"did you mean {near[0]}?" if near else "see 'vllm-doctor list'")
+
+
+def _split(ids: Ids) -> list[str]:
+    if ids is None:
+        return []
+    parts = [ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids)
+    if not all(isinstance(part, str) for part in parts):
+        raise UsageError(f"check ids are strings; got {ids!r}")
+    return [name for part in parts for name in part.lower().replace(",", " ").split()]

@@ -1,0 +1,1 @@
+"""All I/O: each module gathers one fact."""

@@ -1,0 +1,75 @@
+"""The driver's own answers, from a child of the examined interpreter: driver calls hang, crash and print."""
+
+import os
+import sys
+from importlib.machinery import PathFinder
+from typing import Any
+
+from .. import versions
+from ..definitions import probe
+from ..errors import ProbeBroke, Skip
+from ..facts import Driver, DriverLibrary, Gpu, Stop
+from .context import Context
+from .remote import ask
+
+_COMPAT_SWITCH = "VLLM_ENABLE_CUDA_COMPATIBILITY"
+
+
+@probe("driver")
+def driver(context: Context) -> Driver:
+    vllm = context.facts.install.vllm
+    if vllm and vllm.target not in ("cuda", "unknown"):
+        raise Skip("This vLLM is not built for NVIDIA GPUs.")
+    env = dict(os.environ)
+    compat = _compat_folder(context) if vllm else None
+    if compat:
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, (compat, env.get("LD_LIBRARY_PATH"))))
+    # -S keeps the environment's start-up hooks out of it.
+    values, complete, child = ask(context.children, [context.python, "-S"], "driver", _pynvml_folder(), env=env)
+    if not complete and "calling" not in values:
+        raise ProbeBroke(f"the child that asks the driver {child.ending} before its first call")
+    cuda_version = values.get("cuda_version") or values.get("nvml_cuda_version")
+    library, call = values["calling"]
+    return Driver(
+        nvml=_library(values.get("nvml", {})),
+        cuda=_library(values.get("cuda", {})),
+        version=values.get("version"),
+        cuda_version=versions.from_cuda_number(cuda_version) if cuda_version else None,
+        unresolved_uuids=tuple(values.get("unresolved_uuids", ())),
+        stop=None if complete else Stop(library, call, child.status is None, child.ending),
+        compat_from_vllm=compat,
+    )
+
+
+def _library(answer: dict[str, Any]) -> DriverLibrary:
+    gpus = answer.get("gpus")
+    return DriverLibrary(**answer)._replace(gpus=None if gpus is None else tuple(Gpu(**gpu) for gpu in gpus))
+
+
+def _pynvml_folder() -> str:
+    # A pynvml.py in the working directory is not ours to run.
+    path = [entry for entry in sys.path if isinstance(entry, str) and not _is_cwd(entry)]
+    spec = PathFinder.find_spec("pynvml", path) or PathFinder.find_spec("pynvml", sys.path[1:])
+    if spec is None or spec.origin is None:
+        raise ProbeBroke("nvidia-ml-py is not installed beside vllm_doctor; run: pip install nvidia-ml-py")
+    folder = os.path.dirname(spec.origin)
+    return os.path.dirname(folder) if spec.submodule_search_locations else folder
+
+
+def _is_cwd(entry: str) -> bool:
+    return not entry or (os.path.isdir(entry) and os.path.samefile(entry, "."))
+
+
+def _compat_folder(context: Context) -> str | None:
+    """The folder that vLLM's env_override.py puts first on the loader's path."""
+    if os.environ.get(_COMPAT_SWITCH, "").strip().lower() not in ("1", "true"):
+        return None
+    if _COMPAT_SWITCH not in context.facts.source.variables:
+        return None
+    torch, conda = context.facts.install.torch, os.environ.get("CONDA_PREFIX")
+    candidates = (
+        os.environ.get("VLLM_CUDA_COMPATIBILITY_PATH"),
+        conda and os.path.join(conda, "cuda-compat"),
+        f"/usr/local/cuda-{versions.dotted(torch.cuda)}/compat" if torch and torch.cuda else None,
+    )
+    return next((os.path.normpath(folder) for folder in candidates if folder and os.path.isdir(folder)), None)

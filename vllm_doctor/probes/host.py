@@ -1,0 +1,47 @@
+"""The machine around the interpreter, and the variables that the checks read."""
+
+import os
+import sys
+
+from ..definitions import probe
+from ..facts import Host
+from ..formats.text_file import read_text
+from .context import Context
+
+# The only variables that reach a snapshot.
+ALLOWED_VARIABLES = (
+    "CUDA_DEVICE_ORDER",
+    "CUDA_VISIBLE_DEVICES",
+    "FLASHINFER_CUDA_ARCH_LIST",
+    "LD_LIBRARY_PATH",
+    "NVIDIA_DRIVER_CAPABILITIES",
+    "NVIDIA_VISIBLE_DEVICES",
+    "TORCHDYNAMO_DISABLE",
+    "TORCH_COMPILE_DISABLE",
+    "VLLM_ATTENTION_BACKEND",
+    "VLLM_CPU_CI_ENV",
+    "VLLM_ENABLE_CUDA_COMPATIBILITY",
+    "VLLM_ENABLE_V1_MULTIPROCESSING",
+    "VLLM_FLASH_ATTN_VERSION",
+    "VLLM_HAS_FLASHINFER_CUBIN",
+    "VLLM_USE_FLASHINFER_SAMPLER",
+    "VLLM_USE_V1",
+    "VLLM_WORKER_MULTIPROC_METHOD",
+)
+_CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+_CONTAINER_VARIABLES = ("KUBERNETES_SERVICE_HOST", "container", "NVIDIA_VISIBLE_DEVICES")
+_JETSON_FILES = ("/etc/nv_tegra_release", "/sys/class/tegra-firmware")
+
+
+@probe("host")
+def host(context: Context) -> Host:
+    variables = {name: os.environ[name] for name in ALLOWED_VARIABLES if name in os.environ}
+    if sys.platform == "win32":
+        # Of the two shells, only cmd sets PROMPT.
+        return Host(shell="cmd" if "PROMPT" in os.environ else "powershell", variables=variables)
+    return Host(
+        container=any(map(os.path.exists, _CONTAINER_FILES)) or any(map(os.environ.get, _CONTAINER_VARIABLES)),
+        wsl="microsoft" in read_text("/proc/version").lower(),
+        jetson=any(map(os.path.exists, _JETSON_FILES)),
+        variables=variables,
+    )

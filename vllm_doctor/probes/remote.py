@@ -1,0 +1,44 @@
+"""Running a module of `travelling` in an interpreter where we need not be installed."""
+
+import ast
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .children import Children, Finished
+from .travelling.channel import DONE, MARKER
+
+_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "travelling")
+
+# The working directory leaves the path before any import: a json.py there is not ours to run.
+_BOOT = (
+    "import sys; uses_cwd = sys.path[0] == ''; del sys.path[:uses_cwd]; "
+    "package = sys.modules['_preflight'] = type(sys)('_preflight'); package.__path__ = [sys.argv[1]]; "
+    "package.uses_cwd = uses_cwd; __import__('_preflight.channel').channel.serve(*sys.argv[2:])"
+)
+
+
+class Answers(NamedTuple):
+    """What the child said before it ended. A later value of a key replaces an earlier one."""
+
+    values: dict[str, Any]
+    complete: bool
+    child: Finished
+
+
+def ask(
+    children: Children,
+    python: Sequence[str],
+    module: str,
+    *arguments: str,
+    env: Mapping[str, str] | None = None,
+) -> Answers:
+    child = children.run([*python, "-c", _BOOT, _FOLDER, module, *arguments], env, until=DONE.encode())
+    values: dict[str, Any] = {}
+    # The last piece has no line end, so it may be half a message.
+    for line in child.output.split("\n")[:-1]:
+        if line.startswith(MARKER):
+            values |= ast.literal_eval(line.removeprefix(MARKER).strip())
+    if "broke" in values:
+        raise RuntimeError(values["broke"])
+    return Answers(values, DONE in child.output, child)

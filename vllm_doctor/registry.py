@@ -1,0 +1,105 @@
+"""The checks and probes of this run: the built-in ones, then each plug-in's."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import TypeVar
+
+from .deadline import Deadline, Overdue, Task
+from .definitions import Check, Probe
+from .errors import describe
+from .formats.entry_points import entry_points
+from .report import Result
+
+D = TypeVar("D", Check, Probe)
+
+PLUGIN_GROUP = "vllm_doctor.plugins"
+
+# In the order in which a start meets their faults, which is the order of the report.
+_CHECK_MODULES = (
+    "install.build",
+    "driver.available",
+    "driver.init",
+    "gpu.visible",
+    "driver.runtime",
+    "process.fork",
+    "process.main_guard",
+    "toolchain.cuda_home",
+    "gpu.arch",
+    "driver.ptx",
+    "toolchain.nvcc",
+    "cpu.vector",
+    "cpu.inductor",
+)
+_PROBE_MODULES = (
+    "host",
+    "interpreter",
+    "launch",
+    "install",
+    "driver",
+    "source",
+    "binaries",
+    "driver_files",
+    "toolkit",
+    "ptxas",
+    "inductor",
+    "process",
+)
+# Plug-ins load before anything else can start, so they get only a part of the run's time.
+_PLUGIN_SHARE = 0.25
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.checks: dict[str, Check] = {}
+        self.probes: dict[str, Probe] = {}
+        self.broken_plugins: list[Result] = []
+        for name in _CHECK_MODULES:
+            self._add(importlib.import_module(f".checks.{name}", __package__))
+        for name in _PROBE_MODULES:
+            self._add(importlib.import_module(f".probes.{name}", __package__))
+        self.built_in = frozenset(self.checks)
+
+    def load_plugins(self, deadline: Deadline) -> "Registry":
+        share = Deadline(deadline.left * _PLUGIN_SHARE)
+        try:
+            found = Task(lambda: entry_points(PLUGIN_GROUP, list(sys.path))).result(max(share.left, 0.1))
+        except Exception as error:
+            self._note_broken("search", "the search for plug-ins", error)
+            return self
+        for index, entry in enumerate(found):
+            # An even split of what is left, so that one that hangs leaves time for the rest.
+            self._load(entry.name, entry.load, share.left / (len(found) - index))
+        return self
+
+    def _load(self, name: str, load: Callable[[], object], seconds: float) -> None:
+        try:
+            self._add(Task(load).result(seconds))
+        except Exception as error:
+            self._note_broken(name, f"the plug-in '{name}'", error)
+
+    def _note_broken(self, name: str, what: str, error: Exception) -> None:
+        reason = "it did not finish in time" if isinstance(error, Overdue) else describe(error)
+        result_id = "plugin." + "".join(char if char.isalnum() else "_" for char in name.lower())
+        while any(result.id == result_id for result in self.broken_plugins):
+            result_id += "_"
+        self.broken_plugins.append(Result(id=result_id, status="error", summary=f"Could not run {what}: {reason}"))
+
+    def _add(self, source: object) -> None:
+        """Take a module's definitions, all or none."""
+        members = list(vars(source).values()) if isinstance(source, ModuleType) else [source]
+        checks = _new([(item.id, item) for item in members if isinstance(item, Check)], self.checks)
+        probes = _new([(item.name, item) for item in members if isinstance(item, Probe)], self.probes)
+        if not any(isinstance(item, Check | Probe) for item in members):
+            raise ValueError("it defines no check and no probe")
+        self.checks |= checks
+        self.probes |= probes
+
+
+def _new(items: list[tuple[str, D]], taken: dict[str, D]) -> dict[str, D]:
+    added: dict[str, D] = {}
+    for name, item in items:
+        if taken.get(name, item) is not item or added.setdefault(name, item) is not item:
+            raise ValueError(f"'{name}' is already defined")
+    return added

@@ -1,0 +1,1 @@
+"""The report and the manual as text, a file an output."""

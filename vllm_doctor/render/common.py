@@ -1,0 +1,25 @@
+"""What the text and Markdown reports have in common."""
+
+from collections import Counter
+
+from ..report import NO_VERDICT, Report, Result
+
+
+def shown(report: Report, verbose: bool) -> list[Result]:
+    """The problems, and any skipped check that was required."""
+    return [r for r in report.results if verbose or r.status not in ("pass", "skip") or r.id in report.blocking]
+
+
+def verdict(report: Report) -> tuple[str, str]:
+    """A word, and a sentence with the counts."""
+    counts = Counter[str](result.status for result in report.results)
+    names = {"fail": "failed", "error": "broke", "warn": "warned", "pass": "passed", "skip": "skipped"}
+    tally = ", ".join(f"{counts[status]} {name}" for status, name in names.items() if status in counts)
+    if report.blocking:
+        reason = "vLLM will not start" if "fail" in counts else f"blocked by {', '.join(report.blocking)}"
+        return "UNFIT", f"{reason} ({tally})."
+    if "fail" in counts:
+        return "NOT BLOCKED", f"vLLM will not start, but --fail-on is never ({tally})."
+    if report.exit_status == NO_VERDICT or "error" in counts:
+        return "NO VERDICT", f"no check failed, but not all could run ({tally})."
+    return "FIT", f"no check failed ({tally})."

@@ -1,0 +1,53 @@
+"""One line on what the host has, whatever is missing from it."""
+
+from collections.abc import Callable
+
+from ..errors import ProbeBroke, Skip
+from ..rules.cpu import feature_words
+from ..rules.gpus import counted, driver_words
+from ..snapshot import Snapshot
+from ..versions import sm
+
+_SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
+_HEADLINE_FEATURES = ("avx2", "avx512f", "amx_tile", "asimd", "bf16", "sve", "sve2")
+
+
+def host_line(facts: Snapshot) -> str:
+    return "; ".join(filter(None, (_if_known(part, facts) for part in (_system, _gpus, _packages)))) or "unknown"
+
+
+def _if_known(part: Callable[[Snapshot], str], facts: Snapshot) -> str:
+    try:
+        return part(facts)
+    except (Skip, ProbeBroke):
+        return ""
+
+
+def _system(facts: Snapshot) -> str:
+    python, host = facts.interpreter, facts.host
+    words = [_SYSTEMS.get(python.platform, python.platform), python.machine]
+    words += ["WSL"] * host.wsl + ["container"] * host.container
+    vllm = facts.install.vllm
+    features = [feature for feature in _HEADLINE_FEATURES if feature in (python.cpu_features or ())]
+    if features and (vllm is None or vllm.target == "cpu"):
+        words.append(f"({feature_words(features)})")
+    return " ".join(words)
+
+
+def _gpus(facts: Snapshot) -> str:
+    driver = facts.driver
+    gpus = driver.nvml.gpus or driver.cuda.gpus
+    if not gpus:
+        return (
+            "no NVIDIA driver" if driver.nvml.load_error and driver.cuda.load_error else "no GPU from the NVIDIA driver"
+        )
+    names = (f"{gpu.name or 'GPU'} ({sm(gpu.capability)})" if gpu.capability else gpu.name or "GPU" for gpu in gpus)
+    return f"{counted(names)}, {driver_words(facts)}"
+
+
+def _packages(facts: Snapshot) -> str:
+    packages = {"vLLM": facts.install.vllm, "torch": facts.install.torch}
+    names = (
+        f"{name} {found.version or '(version unknown)'}" if found else f"no {name}" for name, found in packages.items()
+    )
+    return ", ".join((*names, f"Python {facts.interpreter.version}"))

@@ -1,0 +1,33 @@
+"""The checks' manual. `list`, `describe` and docs/checks.md all come from the checks' docstrings."""
+
+import inspect
+from collections.abc import Iterable
+
+from ..definitions import Check
+from ..safe_text import printable
+
+
+def title(check: Check) -> str:
+    return _lines(check)[0]
+
+
+def page(check: Check) -> str:
+    skips = [f"It skips if {' or '.join(f'`{earlier}`' for earlier in check.after)} fails."] if check.after else []
+    return "\n\n".join([f"## {check.id}", "\n".join(_lines(check)), *skips])
+
+
+def manual(checks: Iterable[Check]) -> str:
+    checks = list(checks)
+    index = [f"| [`{check.id}`](#{check.id.replace('.', '')}) | {title(check)} |" for check in checks]
+    head = [
+        "# The checks",
+        "<!-- Made from the checks' docstrings by: python -m vllm_doctor list --markdown > docs/checks.md -->",
+        "Each problem has a stable `code`, listed under its check. It is a failure unless its entry says otherwise.\n"
+        "On CPU, ROCm, XPU and TPU builds the checks of NVIDIA's stack skip.",
+        "\n".join(["| check | what it makes sure of |", "|---|---|", *index]),
+    ]
+    return "\n\n".join([*head, *map(page, checks)])
+
+
+def _lines(check: Check) -> list[str]:
+    return [printable(line) for line in (inspect.getdoc(check.function) or "No description.").splitlines()]

@@ -1,0 +1,49 @@
+"""The report for a bug tracker. Text from outside cannot become a link, a mention, HTML or layout."""
+
+import re
+
+from ..report import Report
+from .common import shown, verdict
+
+# Words that a renderer would link or mention even when they are escaped.
+_ACTIVE_WORD = re.compile(r"\S*(?:://|www\.|@|#\d)\S*")
+
+
+def render(report: Report, *, verbose: bool = False) -> str:
+    lines = ["## vllm_doctor report", "", f"**Host:** {_text(report.host)}"]
+    for note in report.notes:
+        lines += ["", f"**Note:** {_text(note)}"]
+    detailed = shown(report, verbose)
+    for result in detailed:
+        lines += ["", f"### {result.status.upper()} {_code(result.id)}", "", _text(result.summary)]
+        if result.evidence:
+            lines += ["", *(f"- {_text(line)}" for line in result.evidence)]
+        for fix in result.fixes:
+            lines += ["", f"**Fix:** {_text(fix.text)}"]
+            if fix.command:
+                fence = _backticks(fix.command, 3)
+                lines += ["", fence, fix.command, fence]
+    if rest := [result for result in report.results if result not in detailed]:
+        lines += ["", "| check | status | summary |", "|---|---|---|"]
+        lines += [f"| {_code(r.id)} | {r.status} | {_text(r.summary, in_table=True)} |" for r in rest]
+    word, sentence = verdict(report)
+    return "\n".join([*lines, "", f"**{word}:** {_text(sentence)}"])
+
+
+def _text(text: str, in_table: bool = False) -> str:
+    def word(token: str) -> str:
+        if _ACTIVE_WORD.fullmatch(token):
+            return _code(token.replace("|", "\\|") if in_table else token)
+        return re.sub(r"([\\`*_\[\]<>&|~$#])", r"\\\1", token)
+
+    escaped = " ".join(map(word, text.strip().split(" ")))
+    return re.sub(r"^(\d+(?=[.)] )|(?=[-+=]))", r"\1\\", escaped)
+
+
+def _code(text: str) -> str:
+    ticks, pad = _backticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{pad}{text}{pad}{ticks}"
+
+
+def _backticks(text: str, at_least: int) -> str:
+    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,0 +1,40 @@
+"""Which checks a build of vLLM is subject to."""
+
+from ..errors import Skip
+from ..facts import Library, Vllm
+from ..knowledge import known
+from ..snapshot import Snapshot
+
+TARGET_NAMES = {"cuda": "CUDA", "cpu": "CPU", "rocm": "ROCm", "xpu": "XPU", "tpu": "TPU", "other": "plug-in"}
+
+
+def installed_vllm(facts: Snapshot) -> Vllm:
+    vllm = facts.install.vllm
+    if vllm is None:
+        raise Skip("vLLM is not installed.")
+    return vllm
+
+
+def skip_other_devices(facts: Snapshot) -> None:
+    """Skip the calling check unless NVIDIA's stack may matter."""
+    vllm = facts.install.vllm
+    if vllm and vllm.target not in ("cuda", "unknown"):
+        raise Skip(f"This is a {TARGET_NAMES[vllm.target]} build of vLLM, which uses no NVIDIA GPU.")
+
+
+def cuda_vllm(facts: Snapshot) -> Vllm:
+    skip_other_devices(facts)
+    return installed_vllm(facts)
+
+
+def role(library: Library) -> str:
+    """`core`, `moe`, `fa2`, `fa3` or `optional`."""
+    return str(known("install")["roles"].get(library.name, "optional"))
+
+
+def switch(facts: Snapshot, variable: str) -> bool | None:
+    """A variable that vLLM reads as `bool(int(value))`; None if it is unset or no number."""
+    try:
+        return bool(int(facts.host.variables[variable]))
+    except (KeyError, ValueError):
+        return None

@@ -1,0 +1,100 @@
+"""What this start has FlashInfer compile. Sources: topk_topp_sampler.py and utils/flashinfer.py in vLLM."""
+
+from typing import NamedTuple
+
+from .. import versions
+from ..errors import Skip
+from ..facts import FlashInfer, Version
+from ..knowledge import known
+from ..snapshot import Snapshot
+from .attention import text_backend
+from .build import switch
+from .gpus import VisibleGpu, driver_cuda, one_of_each_kind, visible_gpus
+from .runtime import runtime_major
+
+SAMPLER_VARIABLE = "VLLM_USE_FLASHINFER_SAMPLER"
+
+
+class Use(NamedTuple):
+    """FlashInfer's jobs on one kind of GPU. `doubt` says what could still spare the start from compiling."""
+
+    gpu: VisibleGpu
+    attention: bool
+    sampler: bool
+    doubt: str | None
+
+    @property
+    def jobs(self) -> str:
+        return " and ".join(["attention"] * self.attention + ["sampling"] * self.sampler)
+
+
+def uses(facts: Snapshot) -> list[Use]:
+    flashinfer = facts.toolkit.flashinfer
+    if flashinfer is None:
+        return []
+    gpus = one_of_each_kind(gpu for gpu in visible_gpus(facts) if gpu.used)
+    if (runtime_major(facts) or 0) > driver_cuda(facts)[0]:
+        raise Skip("Which toolkit is right depends on how driver.runtime is fixed.")
+    found = []
+    for gpu in gpus:
+        attention = text_backend(facts, gpu.capability).startswith("FLASHINFER")
+        sampler = _sampler_runs(facts, flashinfer, gpu)
+        if attention or sampler:
+            found.append(Use(gpu, attention, sampler, _doubt(facts, flashinfer, attention)))
+    return found
+
+
+def sampler_is_on(facts: Snapshot) -> bool:
+    asked, default = switch(facts, SAMPLER_VARIABLE), facts.source.sampler_default
+    return default != "never" and (default == "on" if asked is None else asked)
+
+
+def _sampler_runs(facts: Snapshot, flashinfer: FlashInfer, gpu: VisibleGpu) -> bool:
+    if not sampler_is_on(facts):
+        return False
+    if switch(facts, SAMPLER_VARIABLE):  # Asked for by name, it raises where it would otherwise step aside.
+        return True
+    toolkit, floor, version = facts.toolkit, own_floor(facts, gpu.capability), toolkit_version(facts)
+    steps_aside = {
+        "no-tools": not _has_cubins(facts, flashinfer) and bool(toolkit.nvcc_error or not toolkit.ninja),
+        "cuda-floor": bool(floor and version and version < floor),
+        "small-gpu": 0 < (gpu.multiprocessors or 0) <= known("toolchain")["sampler"]["small_gpu"],
+    }
+    supported = gpu.capability >= facts.source.flashinfer_min_capability
+    return supported and not any(steps_aside.get(name) for name in facts.source.sampler_fallbacks)
+
+
+def _has_cubins(facts: Snapshot, flashinfer: FlashInfer) -> bool:
+    return flashinfer.has_cubins or bool(switch(facts, "VLLM_HAS_FLASHINFER_CUBIN"))
+
+
+def _doubt(facts: Snapshot, flashinfer: FlashInfer, attention: bool) -> str | None:
+    if flashinfer.compiled_before:
+        return "the kernels in FlashInfer's cache are enough"
+    optional = not attention and not switch(facts, SAMPLER_VARIABLE) and not _has_cubins(facts, flashinfer)
+    if optional and "no-tools" in facts.source.sampler_fallbacks and facts.toolkit.ninja == "in-environment":
+        return "the environment's ninja stays off PATH, as it does without activation"
+    return None
+
+
+def toolkit_version(facts: Snapshot) -> Version | None:
+    """What FlashInfer takes the CUDA version to be: nvcc's, else torch's."""
+    torch = facts.install.torch
+    return facts.toolkit.version or (torch.cuda if torch and facts.toolkit.nvcc_error else None)
+
+
+def own_floor(facts: Snapshot, gpu: Version) -> Version | None:
+    """The CUDA version below which FlashInfer refuses the GPU, even with prebuilt kernels."""
+    flashinfer = facts.toolkit.flashinfer
+    if flashinfer is None or facts.host.variables.get("FLASHINFER_CUDA_ARCH_LIST", "")[-1:].isalpha():
+        return None
+    names = [versions.dotted(gpu), f"{gpu[0]}.x", *(f"{gpu[0]}.{minor}+" for minor in range(min(gpu[1], 9) + 1))]
+    return max((flashinfer.cuda_floors[name] for name in names if name in flashinfer.cuda_floors), default=None)
+
+
+def first_toolkit(gpu: Version) -> Version | None:
+    return versions.parse(known("toolchain")["first_toolkit"].get(versions.dotted(gpu)))
+
+
+def toolkit_needed(facts: Snapshot, gpu: Version) -> Version:
+    return max(first_toolkit(gpu) or (0, 0), own_floor(facts, gpu) or (0, 0))

@@ -1,0 +1,79 @@
+"""Whether a library's GPU code runs on a GPU, by NVIDIA's compatibility rules."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from ..facts import KernelGroup, Library, Version
+from ..knowledge import known
+from ..snapshot import Snapshot
+from .build import role
+
+Route = Literal["machine-code", "ptx", "none"]
+
+
+def capability_of(target: str) -> Version:
+    match = re.match(r"(\d{1,3})(\d)", target)
+    return (int(match[1]), int(match[2])) if match else (0, 0)
+
+
+def route(group: KernelGroup, gpu: Version) -> Route:
+    """How the driver would run this code on the GPU. It prefers machine code."""
+    if any(_fits(target, gpu, crosses_majors=False) for target in group.machine_code):
+        return "machine-code"
+    if any(_fits(target, gpu, crosses_majors=not target.endswith("f")) for target in group.ptx):
+        return "ptx"
+    return "none"
+
+
+def _fits(target: str, gpu: Version, crosses_majors: bool) -> bool:
+    built_for = capability_of(target)
+    if target.endswith("a"):
+        return built_for == gpu
+    return built_for <= gpu and (crosses_majors or built_for[0] == gpu[0])
+
+
+def groups(library: Library) -> list[KernelGroup]:
+    """The library's code, less the stubs that nvcc built for its default target."""
+    everything = list(library.kernels or ())
+    defaults = [(target,) for target in known("gpu")["nvcc_default_targets"]]
+    real = [g for g in everything if not (g.files <= 2 and g.machine_code == g.ptx and g.ptx in defaults)]
+    return real or everything
+
+
+def baseline(library: Library) -> KernelGroup | None:
+    """The general kernels, which every model runs: many files, each built for the whole architecture list.
+
+    Neither measure does alone. Specialised kernels can outnumber them, and in a build for one GPU span more majors.
+    """
+
+    def weight(group: KernelGroup) -> int:
+        return group.files * len({capability_of(target)[0] for target in (*group.machine_code, *group.ptx)})
+
+    return max(groups(library), key=weight, default=None)
+
+
+def judged_libraries(facts: Snapshot) -> Iterator[tuple[Library, str]]:
+    """Each library with GPU code, and its role. torch's own list stands in if its library cannot be read."""
+    binaries = facts.binaries
+    torch = next((library for library in binaries.torch if library.kernels), None)
+    if torch is None and binaries.torch_arch_list:
+        listed = KernelGroup(1, _named("sm_", binaries.torch_arch_list), _named("compute_", binaries.torch_arch_list))
+        torch = Library("torch_cuda", "torch's architecture list", kernels=(listed,))
+    if torch:
+        yield torch, "torch"
+    yield from ((library, role(library)) for library in binaries.vllm if library.kernels)
+
+
+def _named(prefix: str, names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name.removeprefix(prefix) for name in names if name.startswith(prefix))
+
+
+def label(library: Library, library_role: str) -> str:
+    return "torch" if library_role == "torch" else f"vLLM's {library.name}"
+
+
+def targets_words(group: KernelGroup) -> str:
+    machine_code = "sm_" + " sm_".join(group.machine_code) if group.machine_code else ""
+    ptx = "PTX for sm_" + " sm_".join(group.ptx) if group.ptx else ""
+    return " and ".join(filter(None, (machine_code, ptx)))

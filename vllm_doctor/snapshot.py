@@ -1,0 +1,64 @@
+"""The facts about one host, as the checks see them."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+from . import facts
+from .codec import encode
+from .errors import ProbeBroke, Skip
+
+T = TypeVar("T")
+
+FACT_TYPES: dict[str, type] = {}
+
+
+class Unknown(NamedTuple):
+    """Stands for a fact that could not be had. `broke` means through our fault."""
+
+    reason: str
+    broke: bool = False
+
+
+class _Fact(Generic[T]):
+    def __init__(self, kind: type[T]) -> None:
+        self._kind = kind
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+        FACT_TYPES[name] = self._kind
+
+    def __get__(self, snapshot: "Snapshot", owner: type | None = None) -> T:
+        return cast(T, snapshot._known(self._name))
+
+    def __set__(self, snapshot: "Snapshot", value: T) -> None:
+        raise AttributeError("a snapshot is frozen")
+
+
+class Snapshot:
+    """Asking for a fact that is unknown raises, which makes the asking check skip with the reason."""
+
+    host = _Fact(facts.Host)
+    interpreter = _Fact(facts.Interpreter)
+    launch = _Fact(facts.Launch)
+    install = _Fact(facts.Install)
+    source = _Fact(facts.Source)
+    binaries = _Fact(facts.Binaries)
+    driver = _Fact(facts.Driver)
+    driver_files = _Fact(facts.DriverFiles)
+    toolkit = _Fact(facts.Toolkit)
+    ptxas = _Fact(facts.Ptxas)
+    inductor = _Fact(facts.Inductor)
+    process = _Fact(facts.Process)
+
+    def __init__(self, entries: Mapping[str, object]) -> None:
+        self.entries = entries
+
+    def __getitem__(self, name: str) -> Any:
+        """A copy of a fact as JSON data, in the shape that a snapshot file has. This is a plug-in's way in."""
+        return encode(self._known(name))
+
+    def _known(self, name: str) -> object:
+        value = self.entries.get(name, Unknown(f"The fact '{name}' was not collected."))
+        if isinstance(value, Unknown):
+            raise (ProbeBroke if value.broke else Skip)(value.reason)
+        return value

@@ -1,0 +1,88 @@
+"""Snapshots on disk. The format is in docs/snapshots.md."""
+
+import json
+import time
+from typing import Any
+
+from .codec import MAX_DEPTH, ShapeError, decode, encode
+from .deadline import Deadline, Overdue, Task
+from .errors import UsageError
+from .safe_text import redactor
+from .snapshot import FACT_TYPES, Snapshot, Unknown
+from .version import __version__
+
+FORMAT = "vllm_doctor snapshot"
+FORMAT_VERSION = 1
+MAX_BYTES = 8 * 2**20
+
+# Every snapshot has an entry for these, known or not; a file without them would pass by skipping everything.
+_ESSENTIAL = ("host", "interpreter", "launch", "install")
+
+
+def dumps(snapshot: Snapshot) -> str:
+    redact = redactor()
+    entries = snapshot.entries.items()
+    document = {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "doctor": __version__,
+        "taken": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "facts": {name: encode(value, redact) for name, value in entries if not isinstance(value, Unknown)},
+        "unknown": {name: encode(value, redact) for name, value in entries if isinstance(value, Unknown)},
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def load(path: str, deadline: Deadline) -> Snapshot:
+    try:
+        return _from_document(_parse(Task(lambda: _read(path)).result(deadline.left)))
+    except Overdue:
+        reason = f"it could not be read within {deadline.seconds:g} s"
+    except OSError as error:
+        reason = error.strerror or str(error)
+    except ValueError as error:
+        reason = str(error)
+    raise UsageError(f"cannot use the snapshot {path}: {reason}")
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MiB, the limit for a snapshot")
+    return data
+
+
+def _parse(data: bytes) -> Any:
+    if not data.strip():
+        raise ValueError("it is empty")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8, UTF-16 or UTF-32 text, or it is cut short") from None
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep") from None
+    except json.JSONDecodeError as error:
+        fault = "cut short or damaged" if FORMAT in text else "not JSON"
+        raise ValueError(f"it is {fault} (line {error.lineno}: {error.msg})") from None
+
+
+def _from_document(document: Any) -> Snapshot:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError("it is not a snapshot; make one with 'vllm-doctor snapshot -o FILE'")
+    version = decode(int, document.get("version"), "version")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"its format version {version} is newer than ours ({FORMAT_VERSION}); upgrade vllm-preflight")
+    if version < 1:
+        raise ShapeError(f"there is no format version {version}")
+    if not isinstance(document.get("facts"), dict):
+        raise ShapeError("facts should be an object")
+    entries: dict[str, object] = decode(dict[str, Unknown], document.get("unknown", {}), "unknown")
+    for name, value in document["facts"].items():
+        entries[name] = decode(FACT_TYPES[name], value, f"facts.{name}") if name in FACT_TYPES else encode(value)
+    for name in _ESSENTIAL:
+        if name not in entries:
+            raise ShapeError(f"facts.{name} should be present")
+    return Snapshot(entries)
