@@ -223,11 +223,12 @@ class Toolkit(NamedTuple):
 
 
 class Ptxas(NamedTuple):
-    """The assembler that Triton would use on Blackwell and later, and the variable that replaces it."""
+    """The assembler that Triton would use on Blackwell and later, the variable that overrides it, and a newer one."""
 
     path: str
     version: Version
     variable: str
+    replacement: str | None = None
 
 
 class Inductor(NamedTuple):

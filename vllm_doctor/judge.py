@@ -97,7 +97,7 @@ class _Outcomes:
 
 def _merged(check_id: str, findings: list[Finding]) -> Result:
     """The worst finding leads; other problems join its evidence, and their fixes follow its own."""
-    if not all(isinstance(finding, Finding) for finding in findings):
+    if not all(isinstance(item, Finding) and all(isinstance(fix, Fix) for fix in item.fixes) for item in findings):
         raise TypeError("a check yields what fail(), warn() or passed() return")
     findings = sorted(findings, key=lambda finding: WORST_FIRST.index(finding.status))
     first = findings[0] if findings else Finding("pass", "Nothing wrong was found.")

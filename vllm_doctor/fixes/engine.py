@@ -16,12 +16,15 @@ def use_triton_attention(facts: Snapshot, text: str = "Use Triton attention, whi
 
 
 def use_only(facts: Snapshot, keep: list[VisibleGpu]) -> list[Fix]:
-    """Hide the other GPUs. Indexes, as many releases refuse UUIDs; in PCI order, which NVML has too."""
     if not keep or len(keep) == len(visible_gpus(facts)):
         return []
+    return [Fix(f"Show vLLM only the GPUs that it can use, with {MASK_VARIABLE}.", pin_gpus(facts, keep))]
+
+
+def pin_gpus(facts: Snapshot, gpus: list[VisibleGpu]) -> str | None:
+    """Selects these GPUs by index, as many releases refuse UUIDs, and in PCI order, which NVML has too."""
     listed = [gpu.uuid for gpu in facts.driver.nvml.gpus or ()]
-    text = "Show vLLM only the GPUs that it can use."
-    if not all(gpu.uuid and gpu.uuid in listed for gpu in keep):
-        return [Fix(f"{text[:-1]}, with {MASK_VARIABLE}.")]
-    indexes = ",".join(str(listed.index(gpu.uuid)) for gpu in keep)
-    return [Fix(text, set_variables(facts, CUDA_DEVICE_ORDER="PCI_BUS_ID", **{MASK_VARIABLE: indexes}))]
+    if not all(gpu.uuid and gpu.uuid in listed for gpu in gpus):
+        return None
+    indexes = ",".join(str(listed.index(gpu.uuid)) for gpu in gpus)
+    return set_variables(facts, CUDA_DEVICE_ORDER="PCI_BUS_ID", **{MASK_VARIABLE: indexes})

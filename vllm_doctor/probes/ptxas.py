@@ -1,10 +1,13 @@
 """The assembler that Triton brings along, which has trailed the newest GPUs."""
 
 import os
+import shutil
+from collections.abc import Iterator
 
 from ..definitions import probe
 from ..errors import Skip
-from ..facts import Ptxas
+from ..facts import Ptxas, Version
+from ..rules.releases import first_toolkit
 from .context import Context
 from .toolkit import tool_version
 
@@ -15,7 +18,9 @@ _BLACKWELL = (10, 0)
 def ptxas(context: Context) -> Ptxas:
     packages, driver = context.facts.interpreter.packages, context.facts.driver
     gpus = (*(driver.cuda.gpus or ()), *(driver.nvml.gpus or ()))
-    if "triton" not in packages or not any(gpu.capability and gpu.capability >= _BLACKWELL for gpu in gpus):
+    recent = {gpu.capability for gpu in gpus if gpu.capability and gpu.capability >= _BLACKWELL}
+    needed = max(filter(None, map(first_toolkit, recent)), default=None)
+    if "triton" not in packages or needed is None:
         raise Skip("Triton's ptxas is examined only for Blackwell and later GPUs.")
     tools = os.path.join(packages["triton"], "backends", "nvidia", "bin")
     if os.path.exists(os.path.join(tools, "ptxas-blackwell")):
@@ -24,8 +29,17 @@ def ptxas(context: Context) -> Ptxas:
         # Inductor points Triton at torch's own copy where there is one.
         variable, bundled = "TRITON_PTXAS_PATH", [os.path.join(tools, "ptxas")]
         bundled[:0] = [os.path.join(packages["torch"], "bin", "ptxas")] if "torch" in packages else []
-    for path in filter(None, (os.environ.get(variable), *bundled)):
+    for path, version in _working(context, [os.environ.get(variable), *bundled]):
+        if version >= needed:
+            return Ptxas(path, version, variable)
+        roots = filter(None, (os.environ.get("CUDA_HOME"), "/usr/local/cuda"))
+        others = _working(context, [*(os.path.join(root, "bin", "ptxas") for root in roots), shutil.which("ptxas")])
+        return Ptxas(path, version, variable, next((other for other, release in others if release >= needed), None))
+    raise Skip("Triton has no ptxas that tells its version.")
+
+
+def _working(context: Context, paths: list[str | None]) -> Iterator[tuple[str, Version]]:
+    for path in filter(None, paths):
         version, _ = tool_version(context, path)
         if version:
-            return Ptxas(path, version, variable)
-    raise Skip("Triton has no ptxas that tells its version.")
+            yield path, version

@@ -111,7 +111,11 @@ class _ChildImport:
             for opening in node.items if isinstance(node, ast.With | ast.AsyncWith) else [node.iter]:
                 self._calls(opening, certain)
             return self.block(node.body, certain)
-        self._calls(node, certain and not isinstance(node, ast.While | ast.Match))
+        if isinstance(node, ast.While | ast.Match):
+            for body in [node.body] if isinstance(node, ast.While) else [case.body for case in node.cases]:
+                self.block(body, False)
+            return False
+        self._calls(node, certain)
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
             return _dotted_name(node.value.func) in _EXITS
         return isinstance(node, ast.Return | ast.Raise)

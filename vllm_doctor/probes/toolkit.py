@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from .. import versions
 from ..definitions import probe
+from ..errors import ProbeBroke
 from ..facts import Interpreter, Toolkit, ToolkitFolder, Version
 from ..formats.text_file import list_folder, read_text
 from . import flashinfer
@@ -50,6 +51,8 @@ def tool_version(context: Context, program: str) -> tuple[Version | None, str | 
         return None, "does not exist"
     except OSError as error:
         return None, f"cannot be run ({error.strerror})"
+    if child.status is None:
+        raise ProbeBroke(f"{program} --version {child.ending}")
     release = re.search(r"release (\d+\.\d+)", child.output)
     return versions.parse(release and release[1]), None if child.status == 0 else child.ending
 

@@ -10,6 +10,7 @@ from ..snapshot import Snapshot
 from .attention import text_backend
 from .build import switch
 from .gpus import VisibleGpu, driver_cuda, one_of_each_kind, visible_gpus
+from .releases import first_toolkit
 from .runtime import runtime_major
 
 SAMPLER_VARIABLE = "VLLM_USE_FLASHINFER_SAMPLER"
@@ -90,10 +91,6 @@ def own_floor(facts: Snapshot, gpu: Version) -> Version | None:
         return None
     names = [versions.dotted(gpu), f"{gpu[0]}.x", *(f"{gpu[0]}.{minor}+" for minor in range(min(gpu[1], 9) + 1))]
     return max((flashinfer.cuda_floors[name] for name in names if name in flashinfer.cuda_floors), default=None)
-
-
-def first_toolkit(gpu: Version) -> Version | None:
-    return versions.parse(known("toolchain")["first_toolkit"].get(versions.dotted(gpu)))
 
 
 def toolkit_needed(facts: Snapshot, gpu: Version) -> Version:

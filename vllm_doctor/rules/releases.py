@@ -1,4 +1,4 @@
-"""How PTX versions, CUDA releases and driver branches belong together."""
+"""How GPUs, PTX versions, CUDA releases and driver branches belong together."""
 
 from .. import versions
 from ..facts import Version
@@ -29,3 +29,7 @@ def cuda_of(driver_version: str | None) -> Version | None:
     branch = branch_of(driver_version) or 0
     releases = (versions.parse(cuda) for cuda, first in known("driver")["branches"].items() if first <= branch)
     return max(filter(None, releases), default=None)
+
+
+def first_toolkit(gpu: Version) -> Version | None:
+    return versions.parse(known("toolchain")["first_toolkit"].get(versions.dotted(gpu)))

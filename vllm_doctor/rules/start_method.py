@@ -5,9 +5,10 @@ from typing import NamedTuple
 from ..errors import ProbeBroke, Skip
 from ..snapshot import Snapshot
 from .build import installed_vllm, switch
-from .gpus import visible_gpus
+from .gpus import VisibleGpu, visible_gpus
 
 VARIABLE = "VLLM_WORKER_MULTIPROC_METHOD"
+_V1_MIN_CAPABILITY = (8, 0)
 
 
 class Children(NamedTuple):
@@ -47,13 +48,15 @@ def children(facts: Snapshot) -> Children:
     if not launch.given and facts.process.torchrun:
         return Children(None, "under torchrun it starts none if distributed_executor_backend is 'external_launcher'")
     keeps_core = _variable_that_keeps_the_core(facts)
+    if keeps_core is None and launch.workers == 1 and _may_fall_back_to_v0(facts):
+        return Children(None, "on this GPU it may use its V0 engine, which starts none for one GPU")
     if keeps_core is None:
         return Children(True, "the engine core runs in a child process")
     if launch.executor == "ray":
         return Children(False, f"{keeps_core} keeps the engine in this process, and Ray starts the workers")
     if launch.workers > 1 or launch.executor == "mp":
         return Children(True, "the workers run in child processes")
-    if not launch.given and _has_several_gpus(facts):
+    if not launch.given and len(_gpus_if_known(facts)) > 1:
         return Children(None, f"with {keeps_core} it starts children only for more than one GPU")
     return Children(False, f"{keeps_core} keeps a one-GPU engine in this process")
 
@@ -66,8 +69,13 @@ def _variable_that_keeps_the_core(facts: Snapshot) -> str | None:
     return None
 
 
-def _has_several_gpus(facts: Snapshot) -> bool:
+def _may_fall_back_to_v0(facts: Snapshot) -> bool:
+    has_v0 = "VLLM_USE_V1" in facts.source.variables and switch(facts, "VLLM_USE_V1") is None
+    return has_v0 and any(gpu.used and gpu.capability < _V1_MIN_CAPABILITY for gpu in _gpus_if_known(facts))
+
+
+def _gpus_if_known(facts: Snapshot) -> list[VisibleGpu]:
     try:
-        return len(visible_gpus(facts)) > 1
+        return visible_gpus(facts)
     except (Skip, ProbeBroke):
-        return False
+        return []

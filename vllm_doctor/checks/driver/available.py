@@ -104,7 +104,7 @@ def _load_fault(facts: Snapshot) -> Finding | None:
     if facts.host.container:
         return _not_in_container(facts, evidence) if neither else _half_in_container(facts, next(iter(unloaded)))
     if not neither or files.module_version:
-        version = driver.version or files.module_version
+        version = files.module_version or driver.version
         return fail(
             "libraries-missing",
             f"The driver is only partly installed: {' and '.join(unloaded)} cannot be found.",

@@ -12,7 +12,7 @@ from ...rules import start_method
 from ...rules.build import cuda_vllm
 from ...rules.gpus import driver_cuda, driver_words
 from ...rules.kernels import groups
-from ...rules.releases import cuda_for_ptx, cuda_of
+from ...rules.releases import cuda_for_ptx, cuda_of, driver_for
 from ...rules.runtime import runtime_users
 from ...snapshot import Snapshot
 
@@ -36,13 +36,16 @@ def runtime(facts: Snapshot) -> Iterator[Finding]:
     evidence = [f"{sentence}." for sentence, major in users.items() if major == needed]
     if needed > has[0]:
         guide = known("install")["guides"]["gpu"]
+        advised = _release_for_everything(facts, needed)
+        if advised > (needed, 0):
+            evidence.append(f"Some of vLLM's kernels are PTX, which needs CUDA {versions.dotted(advised)}.")
         yield fail(
             "driver-too-old",
-            f"This install needs CUDA {needed}, and {driver_words(facts)} is too old for it.",
+            f"This install is too new for {driver_words(facts)}: it needs {driver_for((needed, 0))}.",
             scope="node",
             evidence=evidence,
             fixes=[
-                *newer_cuda(facts, _release_for_everything(facts, needed)),
+                *newer_cuda(facts, advised),
                 Fix(f"Or install a vLLM and a torch that are both built for CUDA {has[0]}: {guide}"),
             ],
         )

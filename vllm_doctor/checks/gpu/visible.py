@@ -4,6 +4,7 @@ from ... import versions
 from ...definitions import check
 from ...errors import Skip
 from ...findings import Finding, fail, passed, warn
+from ...fixes.engine import pin_gpus
 from ...fixes.shell import set_variables, unset_variable
 from ...report import Fix
 from ...rules.build import skip_other_devices
@@ -118,12 +119,13 @@ def _device_order(facts: Snapshot, mask: Mask | None, gpus: list[VisibleGpu]) ->
     for gpu, index in zip(gpus, mask.indexes if mask else range(len(listed)), strict=False):
         assumed = listed[index] if index < len(listed) else None
         if assumed and assumed.capability and assumed.capability != gpu.capability:
+            in_order = pin_gpus(facts, gpus) or set_variables(facts, CUDA_DEVICE_ORDER="PCI_BUS_ID")
             yield warn(
                 "device-order",
                 f"vLLM takes GPU {gpu.ordinal} for the {assumed.name} ({versions.sm(assumed.capability)}), but CUDA "
                 f"gives it the {gpu}; it may choose kernels that this GPU cannot run.",
                 scope="launch",
                 evidence=["CUDA puts the fastest GPU first; NVML, which vLLM asks, goes by PCI address."],
-                fixes=[Fix("Number both alike.", set_variables(facts, CUDA_DEVICE_ORDER="PCI_BUS_ID"))],
+                fixes=[Fix("Have both number the GPUs by PCI address.", in_order)],
             )
             return

@@ -21,7 +21,8 @@ def fork(facts: Snapshot) -> Iterator[Finding]:
     Only `doctor.check()` can run it, and it sees the process as it is then: call it just before the engine starts.
 
     - `cuda-before-fork`: fails, or warns where vLLM may start no child that uses the GPU: under torchrun without
-      `engine_args`, with the Ray executor, or with `VLLM_ENABLE_V1_MULTIPROCESSING=0` and several GPUs.
+      `engine_args`, with the Ray executor, with `VLLM_ENABLE_V1_MULTIPROCESSING=0` and several GPUs, or where an
+      early release may fall back to its V0 engine.
     - `already-forked`: this process is itself a fork of one that used CUDA, and the engine would run in it.
     """
     process = facts.process

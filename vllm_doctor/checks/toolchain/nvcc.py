@@ -9,15 +9,16 @@ from ...fixes.shell import set_variables
 from ...fixes.toolkit import toolkit_fixes
 from ...report import Fix
 from ...rules.build import cuda_vllm
-from ...rules.flashinfer import Use, first_toolkit, own_floor, toolkit_needed, toolkit_version, uses
+from ...rules.flashinfer import Use, own_floor, toolkit_needed, toolkit_version, uses
 from ...rules.gpus import driver_cuda, driver_words, one_of_each_kind, visible_gpus
+from ...rules.releases import first_toolkit
 from ...snapshot import Snapshot
 
 
 @check(
     "toolchain.nvcc",
     needs=("driver", "toolkit", "ptxas"),
-    after=("toolchain.cuda_home", "driver.runtime", "gpu.visible"),
+    after=("toolchain.cuda_home", "driver.runtime", "gpu.arch"),
 )
 def nvcc(facts: Snapshot) -> Iterator[Finding]:
     """The CUDA compilers that this start uses suit the GPU and the driver.
@@ -86,9 +87,8 @@ def _old_ptxas(facts: Snapshot) -> Iterator[Finding]:
         needed = first_toolkit(gpu.capability)
         if needed is None or ptxas.version >= needed:
             continue
-        toolkit = facts.toolkit
-        here = [(toolkit.root, toolkit.version), *((other.root, other.version) for other in toolkit.others)]
-        root = next((root for root, version in here if version and version >= needed), None)
+        text = f"Point {ptxas.variable} at the ptxas of CUDA Toolkit {versions.dotted(needed)} or later."
+        command = ptxas.replacement and set_variables(facts, **{ptxas.variable: ptxas.replacement})
         yield problem(
             "ptxas-too-old",
             f"Triton cannot compile for the {gpu}: its ptxas is from CUDA {versions.dotted(ptxas.version)}"
@@ -96,10 +96,5 @@ def _old_ptxas(facts: Snapshot) -> Iterator[Finding]:
             certain=not facts.launch.eager,
             scope="install",
             evidence=[f"Triton runs {ptxas.path}."],
-            fixes=[
-                Fix(
-                    f"Give Triton the ptxas of CUDA Toolkit {versions.dotted(needed)} or later.",
-                    set_variables(facts, **{ptxas.variable: f"{root or '/usr/local/cuda'}/bin/ptxas"}),
-                )
-            ],
+            fixes=[Fix(text, command)],
         )

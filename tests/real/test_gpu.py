@@ -1,0 +1,59 @@
+"""For a host with a real NVIDIA GPU: `scripts/test -m gpu`. Each holds an assumption of the stand-in to the driver."""
+
+import os
+import subprocess
+
+import pytest
+
+from ..support.installs import MIDDLE
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def real(machine):
+    machine.env |= {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+    return machine.install(MIDDLE)
+
+
+def test_the_driver_facts_agree_with_nvidia_smi(real):
+    query = ["nvidia-smi", "--query-gpu=uuid,name,compute_cap,driver_version", "--format=csv,noheader"]
+    expected = set(subprocess.run(query, capture_output=True, text=True, check=True).stdout.splitlines())
+    driver = real.snapshot()["facts"]["driver"]
+    for library in ("nvml", "cuda"):
+        rows = {
+            "{}, {}, {}.{}, {}".format(g["uuid"], g["name"], *g["capability"], driver["version"])
+            for g in driver[library]["gpus"]
+        }
+        assert rows == expected
+
+
+@pytest.mark.parametrize(
+    ("mask", "code"),
+    [
+        ("0", None),
+        ("0,", None),
+        ("", "all-hidden"),
+        ("-1", "all-hidden"),
+        ("0,0", "all-hidden"),
+        ("0,99", "entries-ignored"),
+    ],
+)
+def test_masks(real, mask, code):
+    verdict = real.judge(CUDA_VISIBLE_DEVICES=mask)
+    assert (verdict["gpu.visible"]["code"], verdict.status("driver.available")) == (code, "pass")
+    assert verdict.status("driver.init") != "fail"
+
+
+def test_initialisation_is_seen_without_causing_it_and_does_break_a_fork(real):
+    source = """
+        def child_can_use_cuda():
+            if os.fork() == 0:
+                os._exit(libcuda.cuInit(0) != 0)
+            return os.wait()[1] == 0
+        libcuda = ctypes.CDLL("libcuda.so.1")
+        assert doctor.check()["process.fork"].status == "pass" and child_can_use_cuda()
+        assert libcuda.cuInit(0) == 0 and not child_can_use_cuda()
+        report()
+    """
+    assert real.script(source).status("process.fork") == "fail"

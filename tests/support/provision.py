@@ -1,0 +1,150 @@
+"""The real things that the slow tests need, fetched once into a cache outside the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+import pytest
+
+ROOT = Path(os.environ.get("PREFLIGHT_TEST_CACHE") or platformdirs.user_cache_dir("vllm-preflight-tests"))
+UV = [sys.executable, "-m", "uv", "--quiet"]
+PYTHON_VERSION = "3.11"
+DEPENDENCIES = ["nvidia-ml-py", "packaging"]
+ARM = "aarch64-manylinux_2_28"
+WINDOWS = "x86_64-pc-windows-msvc"
+
+
+def require(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    if missing:
+        pytest.skip(f"needs {', '.join(missing)}; see docs/testing.md")
+
+
+def require_root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root, for namespaces")
+
+
+def _run(*command, **options):
+    subprocess.run(list(map(str, command)), check=True, stdin=subprocess.DEVNULL, **options)
+
+
+def _once(name, make):
+    folder = ROOT / name
+    if not (folder / ".complete").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        ROOT.mkdir(parents=True, exist_ok=True)
+        make(folder)
+        (folder / ".complete").touch()
+    return folder
+
+
+def vllm_python(version):
+    """The interpreter of a stock `pip install vllm==version`."""
+
+    def make(folder):
+        _run(*UV, "venv", "--python", PYTHON_VERSION, folder)
+        _run(*UV, "pip", "install", "--python", folder / "bin/python", f"vllm=={version}")
+
+    return _once(f"vllm-{version}", make) / "bin/python"
+
+
+def vllm_site(version):
+    return vllm_python(version).parents[1] / f"lib/python{PYTHON_VERSION}/site-packages"
+
+
+def packages(*requirements, platform="x86_64-manylinux_2_36", dependencies=False):
+    """A folder for PYTHONPATH."""
+
+    def make(folder):
+        target = ["--target", folder, "--python", sys.executable, "--python-version", PYTHON_VERSION]
+        options = ["--python-platform", platform, "--only-binary", ":all:", *["--no-deps"] * (not dependencies)]
+        _run(*UV, "pip", "install", *target, *options, *requirements)
+
+    return _once(re.sub(r"[^\w.]+", "-", "-".join([*requirements, platform])), make)
+
+
+def conda(package, platform="linux-64"):
+    def make(folder):
+        require("micromamba")
+        _run("micromamba", "create", "-q", "-y", "-p", folder, "--platform", platform, "-c", "conda-forge", package)
+
+    return _once(re.sub(r"[^\w.]+", "-", f"{package}-{platform}"), make)
+
+
+def _private_apt(folder):
+    """An apt that knows non-free and arm64, and leaves the system's state alone."""
+    require("apt-get", "dpkg")
+    for name in ("lists/partial", "cache/archives/partial", "sources"):
+        (folder / name).mkdir(parents=True)
+    (folder / "status").touch()
+    first_source = Path("/etc/apt/sources.list.d/debian.sources").read_text().split("\n\n")[0]
+    (folder / "sources/debian.sources").write_text(
+        re.sub(r"Components:.*", "Components: main contrib non-free", first_source) + "\n"
+    )
+    settings = {
+        "Dir::State::lists": folder / "lists",
+        "Dir::State::status": folder / "status",
+        "Dir::Cache": folder / "cache",
+        "Dir::Etc::sourcelist": os.devnull,
+        "Dir::Etc::sourceparts": folder / "sources",
+        "APT::Sandbox::User": "root",
+    }
+    lines = [f'{key} "{value}";' for key, value in settings.items()]
+    (folder / "apt.conf").write_text("\n".join([*lines, 'APT::Architectures { "amd64"; "arm64"; };\n']))
+    apt = ["apt-get", "-qq", "-c", folder / "apt.conf"]
+    _run(*apt, "update")
+    return apt
+
+
+def _unpack(folder):
+    for package in (folder / "apt").rglob("*.deb"):
+        _run("dpkg", "-x", package, folder)
+    shutil.rmtree(folder / "apt")
+
+
+def nvidia_libraries():
+    """Debian's build of NVIDIA's user-space driver, unpacked and never installed."""
+
+    def make(folder):
+        _run(*_private_apt(folder / "apt"), "download", "libnvidia-ml1", "libcuda1", cwd=folder / "apt")
+        _unpack(folder)
+
+    return _once("nvidia-driver", make) / "usr/lib/x86_64-linux-gnu/nvidia/current"
+
+
+def arm_python():
+    """A script that starts Debian's aarch64 CPython under qemu. QEMU_CPU picks the CPU."""
+    qemu = conda("qemu-execve-aarch64=10.2.2") / "bin/qemu-execve-aarch64"
+
+    def make(folder):
+        options = ["-y", "--download-only", "--no-install-recommends", "-o", "APT::Architecture=arm64"]
+        _run(*_private_apt(folder / "apt"), "install", *options, f"python{PYTHON_VERSION}:arm64", "libstdc++6:arm64")
+        _unpack(folder)
+        script = folder / "usr/bin/python-arm"
+        script.write_text(
+            f'#!/bin/sh\nexec "{qemu}" -L "{folder}" -0 "$0" "{folder}/usr/bin/python{PYTHON_VERSION}" "$@"\n'
+        )
+        script.chmod(0o755)
+
+    return _once("arm-python", make) / "usr/bin/python-arm"
+
+
+def wine_variables():
+    require("wine")
+    variables = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml=;winemenubuilder.exe=d;winedbg.exe=d"}
+
+    def make(folder):
+        env = os.environ | variables | {"WINEPREFIX": str(folder)}
+        for command in (["wine", "wineboot", "-i"], ["wine", "winecfg", "-v", "win10"], ["wineserver", "-w"]):
+            _run(*command, env=env, capture_output=True)
+
+    return variables | {"WINEPREFIX": str(_once("wine-prefix", make))}
+
+
+def windows_python():
+    return conda(f"python={PYTHON_VERSION}", "win-64") / "python.exe"

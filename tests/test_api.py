@@ -1,0 +1,132 @@
+import dataclasses
+import enum
+import pickle
+
+import pytest
+
+import vllm_doctor
+from vllm_doctor import doctor
+from vllm_doctor.facts import Launch
+from vllm_doctor.probes.launch import read_engine_args
+
+from .support.hardware import H100, RTX_5090
+from .support.installs import MIDDLE, program, write
+
+
+@pytest.fixture
+def unfit_snapshot(machine):
+    machine.install(MIDDLE).with_gpus(RTX_5090, "12.8").doctor("snapshot", "-o", "host.json")
+    return machine.cwd / "host.json"
+
+
+def test_the_public_names():
+    assert vllm_doctor.check is doctor.check
+    assert set(vllm_doctor.__all__) == {
+        *("check", "doctor", "Report", "Result", "Fix", "PreflightError", "UsageError", "__version__")
+    }
+
+
+def test_a_report(unfit_snapshot):
+    report = doctor.check(snapshot=unfit_snapshot)
+    assert (report.ok, bool(report), report.exit_status, report.blocking) == (False, False, 1, ("driver.ptx",))
+    assert report.results[0] is report["driver.ptx"]
+    assert (report["driver.ptx"].code, report["driver.ptx"].scope) == ("ptx-too-new", "node")
+    assert "gpu.arch" in report
+    assert str(report).splitlines()[-1].startswith("UNFIT")
+    with pytest.raises(KeyError):
+        report["no.such"]
+    with pytest.raises(vllm_doctor.PreflightError, match=r"driver\.ptx") as raised:
+        report.raise_for_failures()
+    assert pickle.loads(pickle.dumps(raised.value)).report == raised.value.report == report
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"skip": ["driver.ptx"]}, {"only": "gpu, install"}, {"engine_args": {"attention_backend": "TRITON_ATTN"}}],
+)
+def test_options_apply_to_a_snapshot(unfit_snapshot, options):
+    report = doctor.check(snapshot=unfit_snapshot, **options)
+    report.raise_for_failures()
+    assert report.ok
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"skip": ["gpu.ark"]}, "did you mean gpu.arch"),
+        ({"skip": [1]}, "strings"),
+        ({"only": []}, "names no check"),
+        ({"fail_on": "sometimes"}, "fail, warn or never"),
+        ({"timeout": "5"}, "positive number"),
+        ({"python": 3}, "one path"),
+        ({"engine_args": "model"}, "dict or an EngineArgs"),
+        ({"engine_args": {"tensor_parallel_size": "two"}}, "tensor_parallel_size"),
+    ],
+)
+def test_wrong_arguments_name_their_cause(options, words):
+    with pytest.raises(vllm_doctor.UsageError, match=words):
+        doctor.check(**options)
+
+
+def test_engine_args_as_objects():
+    backends = enum.Enum("Backends", "TRITON_ATTN")
+
+    @dataclasses.dataclass
+    class EngineArgs:
+        tensor_parallel_size: int = 2
+        pipeline_parallel_size: int = 3
+        attention_backend: object = backends.TRITON_ATTN
+        hf_token: str = "kept out"
+
+    assert read_engine_args(EngineArgs()) == Launch(given=True, workers=6, attention_backend="TRITON_ATTN")
+
+
+def test_check_leaves_the_caller_as_it_was(machine):
+    machine.install(MIDDLE).with_gpus(H100, "12.9").with_toolkit("12.9")
+    source = """
+        import multiprocessing, psutil, signal, threading
+        def state():
+            me = psutil.Process()
+            return (
+                dict(os.environ), list(sys.path), os.getcwd(), multiprocessing.get_start_method(allow_none=True),
+                {"torch", "vllm", "flashinfer", "pynvml"} & set(sys.modules),
+                [m.path for m in me.memory_maps() if "libcuda" in m.path or "libnvidia" in m.path],
+                me.children(), me.num_fds(), threading.active_count(), signal.getsignal(signal.SIGCHLD), sys.stdout,
+            )
+        before = state()
+        first = doctor.check()
+        assert state() == before, (before, state())
+        libcuda = ctypes.CDLL("libcuda.so.1")
+        assert doctor.check() == first
+        assert libcuda.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 3
+        report()
+    """
+    assert machine.script(source).status("gpu.arch") == "pass"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import threading; thread = threading.Thread(target=report); thread.start(); thread.join()",
+        "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN); report()",
+        "os.close(0); report()",
+        "os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone'); report()",
+        "sys.path += [None, b'bytes']; report()",
+        "import threading; threading.stack_size(2**46); report()",
+    ],
+)
+def test_check_works_in_odd_callers(machine, source):
+    verdict = machine.install(MIDDLE).with_gpus(RTX_5090, "12.8").script(source)
+    assert verdict.problems == {"driver.ptx": "fail ptx-too-new"}
+
+
+def test_children_run_nothing_from_the_working_directory(machine):
+    machine.install(MIDDLE).with_gpus(H100, "12.9")
+    trap = "open('executed', 'w')"
+    elsewhere = write(
+        machine.folder / "elsewhere", {f"{name}.py": trap for name in ("ctypes", "pynvml", "re", "__future__")}
+    )
+    other = program(machine.bin / "python", f'exec {machine.python} "$@"')
+    verdict = machine.script(f"os.chdir({str(elsewhere)!r}); report(python={str(other)!r})")
+    assert verdict.problems == {}
+    assert not (elsewhere / "executed").exists()

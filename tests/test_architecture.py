@@ -1,0 +1,49 @@
+import ast
+import re
+import sys
+
+import pytest
+
+from vllm_doctor.registry import Registry
+
+from .support.machine import REPOSITORY
+
+PACKAGE = REPOSITORY / "vllm_doctor"
+
+
+def imports_of(folder):
+    for path in (PACKAGE / folder).rglob("*.py"):
+        parents = path.relative_to(PACKAGE).parts[:-1]
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.split(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module.split(".")[0]
+            elif isinstance(node, ast.ImportFrom):
+                for name in [node.module] if node.module else [alias.name for alias in node.names]:
+                    yield "." + ".".join([*parents[: len(parents) - node.level + 1], name])
+
+
+@pytest.mark.parametrize("folder", ["checks", "rules", "fixes"])
+def test_checks_see_facts_and_never_the_host(folder):
+    imported = set(imports_of(folder))
+    assert not imported & {"os", "sys", "subprocess", "pathlib", "shutil", "ctypes", "platform"}
+    assert not [name for name in imported if name.startswith((".probes", ".formats", ".cli", ".render"))]
+
+
+@pytest.mark.parametrize(("folder", "allowed"), [("formats", set()), ("probes/travelling", {"pynvml"})])
+def test_self_contained_folders(folder, allowed):
+    own = "." + folder.replace("/", ".")
+    assert {name for name in imports_of(folder) if not name.startswith(own)} <= sys.stdlib_module_names | allowed
+
+
+@pytest.mark.parametrize("check", Registry().checks.values(), ids=lambda check: check.id)
+def test_every_code_is_in_the_manual_and_in_a_test(check):
+    source = (PACKAGE / "checks" / f"{check.id.replace('.', '/')}.py").read_text()
+    manual = set(
+        re.findall(r"`([a-z][a-z-]+)`(?=[:,]| \(a warning)", " ".join(re.findall(r"- `.*", check.function.__doc__)))
+    )
+    used = set(re.findall(r'(?:fail|warn|problem)\(\s*"([a-z-]+)"|code, \w+ = "([a-z-]+)"', source))
+    assert manual and {"".join(groups) for groups in used} <= manual
+    tests = "".join(path.read_text() for path in (REPOSITORY / "tests").rglob("test_*.py"))
+    assert [code for code in manual if code not in tests] == []
