@@ -61,7 +61,7 @@ def test_on_macos_vllm_avoids_bf16_by_itself(machine):
 
 
 def test_compiler_flags_are_read_from_the_library(machine):
-    cpu_install(machine.site, files={"_C.abi3.so": shared_library(flags=("-g", "-mcmodel=small"))})
+    cpu_install(machine.site, files={"_C.abi3.so": shared_library(flags=("-xc++", "-g", "-mcmodel=small"))})
     assert "-mcmodel=small" in machine.snapshot()["facts"]["binaries"]["vllm"][0]["compiler_flags"]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from ..support import provision
 from ..support.hardware import A100, B200, H100, RTX_5090, T4, uuid
-from ..support.installs import cpu_install, toolkit
+from ..support.installs import cpu_install, program, toolkit
 
 pytestmark = pytest.mark.wheels
 
@@ -133,14 +133,22 @@ def test_the_real_nvcc_needs_curand_for_the_sampler(stock, engine):
     machine = stock("0.35.0", H100, "13.2")
     parts = ["nvcc==13.0.88", "crt==13.0.88", "runtime==13.0.96", "cccl==13.0.85"]
     bare = provision.packages("nvidia-nvvm==13.0.88", *(f"nvidia-cuda-{part}" for part in parts)) / "nvidia/cu13"
-    # Preprocessing FlashInfer's own compile commands shows the difference in seconds, not minutes.
-    machine.env |= {"FLASHINFER_CUDA_ARCH_LIST": "9.0", "FLASHINFER_EXTRA_CUDAFLAGS": "-E"}
+    # Only preprocessing with FlashInfer's own commands shows the difference in seconds, not minutes.
+    launcher = program(
+        machine.bin / "preprocess",
+        "for word; do shift; case $word in --generate-dep*|-MF|*.o.d) ;;\n"
+        '-c) set -- "$@" -E;; *) set -- "$@" "$word";; esac\n'
+        'done; exec "$@"',
+    )
+    machine.env |= {"FLASHINFER_CUDA_ARCH_LIST": "9.0", "FLASHINFER_NVCC_LAUNCHER": str(launcher)}
     source = """
 from flashinfer.jit.sampling import gen_sampling_module
+module = gen_sampling_module()
 try:
-    gen_sampling_module().build(verbose=False)
+    module.build(verbose=False)
 except RuntimeError as error:
-    print("answer:", "curand.h: No such file" in str(error))
+    found = any("curandStatePhilox" in path.read_text() for path in module.build_dir.glob("*.o"))
+    print("answer:", "missing" if "curand.h: No such file" in str(error) else "found" if found else repr(error))
 """
     for root, problems in (
         (bare, {"toolchain.nvcc": "fail curand-missing"}),
@@ -148,7 +156,7 @@ except RuntimeError as error:
     ):
         machine.env |= {"CUDA_HOME": str(root), "PATH": f"{machine.bin}:/usr/bin:/bin"}
         assert machine.judge().problems == problems
-        assert engine(source) == [str(bool(problems))]
+        assert engine(source) == ["missing" if problems else "found"]
 
 
 @pytest.mark.parametrize(("version", "status"), [("0.12.0", "warn"), ("0.35.0", "pass")])

@@ -29,13 +29,13 @@ def shared_library(gpu_code=b"", text="", needs=None, flags=(), windows=False):
     compiler = "x86_64-w64-mingw32-gcc" if windows else "gcc"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        source = f'extern const char text[] = "{text}"; char filler[40000] = {{1}};\n'
+        source = f'__attribute__((used)) const char text[] = "{text}"; char filler[40000] = {{1}};\n'
         if gpu_code:
             section = ".nv_fatb" if windows else ".nv_fatbin"
             data = ",".join(map(str, gpu_code))
             source += f'__attribute__((used, aligned(8), section("{section}"))) unsigned char code[] = {{{data}}};\n'
-        (folder / "library.cpp").write_text(source)
-        command = [compiler, "-shared", "-fPIC", *flags, "library.cpp", "-o", "library.out"]
+        (folder / "library.c").write_text(source)
+        command = [compiler, "-shared", "-fPIC", *flags, "library.c", "-o", "library.out"]
         if needs:
             (folder / "needed.c").write_text("")
             link = [compiler, "-shared", "needed.c", f"-Wl,-soname,{needs}", "-o", "needed.so"]

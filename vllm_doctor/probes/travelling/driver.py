@@ -28,8 +28,13 @@ def main(pynvml_folder: str) -> None:
     sys.path.append(pynvml_folder)
     import pynvml
 
-    _Nvml(pynvml).ask()
-    _Cuda().ask()
+    try:
+        _Nvml(pynvml).ask()
+        _Cuda().ask()
+    except OSError:
+        if not _WINDOWS:
+            raise
+        os._exit(1)  # There ctypes turns a crash in native code into OSError.
 
 
 def _mapped_path(prefix: str) -> str | None:
