@@ -62,6 +62,7 @@ def test_exit_status(warned, gpu, options, status):
         ("--python /bin/true", "not a working Python"),
         ("--python /etc/passwd", "cannot run /etc/passwd"),
         ("--python /bin/sh --snapshot f", "cannot go with"),
+        ("--snapshot a --snapshot b", "takes one path"),
         ("snapshot", "-o"),
         ("snapshot -o /no/folder/f.json", "cannot write /no/folder/f.json"),
         ("describe", "ID"),

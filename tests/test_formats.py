@@ -11,7 +11,7 @@ from vllm_doctor.formats.python_source import definition, string_constant
 from vllm_doctor.formats.text_file import read_text
 from vllm_doctor.probes.binaries import read_library
 
-from .support import libraries
+from .support import libraries, provision
 
 GROUPS = {"80 90a ptx80@8.8": 2, "100f": 1}
 EXPECTED = (KernelGroup(2, ("80", "90a"), ("80",), (8, 8)), KernelGroup(1, ("100f",)))
@@ -24,6 +24,7 @@ def library_of(tmp_path, data):
 
 @pytest.fixture(params=["elf", pytest.param("pe", marks=pytest.mark.wine)])
 def whole(request):
+    provision.require("x86_64-w64-mingw32-gcc" if request.param == "pe" else "gcc")
     return libraries.shared_library(libraries.fatbin(GROUPS), windows=request.param == "pe")
 
 

@@ -70,6 +70,11 @@ def test_a_snapshot_as_windows_saves_it(tmp_path, encoding):
     assert doctor.check(snapshot=tmp_path / "HOST.JSON") == doctor.check(snapshot=SAVED)
 
 
+def test_a_snapshot_copied_out_of_a_bug_report(tmp_path):
+    (tmp_path / "pasted.txt").write_text(f"\n```json\n{TEXT}```\n")
+    assert doctor.check(snapshot=tmp_path / "pasted.txt") == doctor.check(snapshot=SAVED)
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [

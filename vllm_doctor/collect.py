@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 
+from . import knowledge
 from .codec import encode
 from .deadline import Deadline, Overdue, Task
 from .definitions import Probe
@@ -22,6 +23,9 @@ def collect(probes: Mapping[str, Probe], wanted: Iterable[str], subject: Subject
             if name in names:
                 running.start(name)
         running.wait_for_interpreter()
+        # Once the files are read, the time that the driver's child takes is free.
+        running.get("binaries")
+        knowledge.preload()
         facts = {name: running[name] for name in probes if name in names}
         # A probe may have asked for another that no check names.
         return Snapshot(facts | dict(running))

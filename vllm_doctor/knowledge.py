@@ -8,6 +8,12 @@ from typing import Any
 _PACKAGE = os.path.dirname(os.path.abspath(__file__))
 
 
+def preload() -> None:
+    """Read the tables that nearly every run needs."""
+    for area in ("install", "driver", "gpu", "toolchain"):
+        known(area)
+
+
 @functools.cache
 def known(area: str) -> dict[str, Any]:
     if sys.version_info >= (3, 11):

@@ -60,6 +60,8 @@ def _parse(data: bytes) -> Any:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8, UTF-16 or UTF-32 text, or it is cut short") from None
+    if text.lstrip().startswith("```"):  # Copied out of a bug report, fence and all.
+        text = text.strip().partition("\n")[2].removesuffix("```")
     try:
         return json.loads(text)
     except RecursionError:

@@ -50,6 +50,21 @@ def test_each_way_to_lack_a_driver_has_its_own_fix(healthy, driver, host, files,
     assert advice in str(verdict["driver.available"]["fixes"])
 
 
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        ("dlopen(libcuda.so.1, 0x0006): tried: 'libcuda.so.1' (no such file)", None),
+        ("Error loading shared library libcuda.so.1: No such file or directory", None),
+        ("Could not find module 'nvcuda.dll' (or one of its dependencies).", None),
+        ("libdxcore.so: cannot open shared object file: No such file or directory", "library-broken"),
+    ],
+)
+def test_each_loaders_words_for_no_driver_on_a_host_without_vllm(machine, error, code):
+    absent = {"load_error": error}
+    verdict = machine.judge_edited(driver={"nvml": absent, "cuda": absent}, driver_files=NO_FILES)
+    assert verdict["driver.available"]["code"] == code
+
+
 def test_jetson_needs_no_nvml(healthy):
     assert healthy.judge_edited(driver={"nvml": NO_NVML}, host={"jetson": True}).problems == {}
 

@@ -80,6 +80,19 @@ def test_missing_extension(healthy):
     assert "_C.cpython-38" in verdict.text("install.build")
 
 
+def test_a_pip_install_that_compiled_nothing_is_one_failure(machine):
+    add_vllm(machine.site, "0.35.0")
+    add_torch(machine.site, "2.14.0+cpu")
+    absent = {"load_error": "Could not find module 'nvcuda.dll'"}
+    verdict = machine.judge_edited(
+        interpreter={"platform": "win32"},
+        driver={"nvml": absent, "cuda": absent},
+        driver_files={"library_folders": [], "pci_gpus": 0, "module_version": None},
+    )
+    assert verdict.problems == {"install.build": "fail extensions-missing"}
+    assert "WSL" in verdict.text("install.build")
+
+
 def test_missing_torch(healthy):
     shutil.rmtree(healthy.site / "torch")
     assert healthy.judge().problems == {"install.build": "fail torch-missing"}
@@ -154,7 +167,7 @@ def test_nvidia_checks_skip_on_other_builds_and_leave_the_driver_alone(machine, 
 def test_a_platform_plugin_runs_on_the_cuda_wheel_with_a_cpu_torch(machine):
     machine.install(NEW)
     write(machine.site, {"npu-1.dist-info/entry_points.txt": "[vllm.platform_plugins]\nnpu = npu:register\n"})
-    absent = {"load_error": "libcuda.so.1: cannot open shared object file"}
+    absent = {"load_error": "libcuda.so.1: cannot open shared object file: No such file or directory"}
     verdict = machine.judge_edited(driver={"nvml": absent, "cuda": absent}, driver_files={"library_folders": []})
     assert (verdict.status("driver.available"), verdict.exit_status) == ("warn", 0)
     add_torch(machine.site, "2.14.0+cpu")

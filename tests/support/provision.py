@@ -1,5 +1,6 @@
 """The real things that the slow tests need, fetched once into a cache outside the checkout."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -35,11 +36,13 @@ def _run(*command, **options):
 
 def _once(name, make):
     folder = ROOT / name
-    if not (folder / ".complete").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        ROOT.mkdir(parents=True, exist_ok=True)
-        make(folder)
-        (folder / ".complete").touch()
+    ROOT.mkdir(parents=True, exist_ok=True)
+    with open(ROOT / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run in parallel.
+        if not (folder / ".complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            make(folder)
+            (folder / ".complete").touch()
     return folder
 
 

@@ -24,7 +24,9 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("-v", "--verbose", action="store_true", help="show passed and skipped checks too")
     parser.add_format_options("the report")
     parser.add_host_options()
-    parser.add_argument("--snapshot", metavar="FILE", help="judge saved facts, and touch nothing on this host")
+    parser.add_argument(
+        "--snapshot", metavar="FILE", action="append", help="judge saved facts, and touch nothing on this host"
+    )
     parser.add_argument("--only", metavar="IDS", action="append", help="run only these checks")
     parser.add_argument("--skip", metavar="IDS", action="append", help="leave these checks out")
     parser.add_argument("--require", metavar="IDS", action="append", help="unfit unless these reach a verdict")

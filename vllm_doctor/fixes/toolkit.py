@@ -33,5 +33,6 @@ def point_at(facts: Snapshot, root: str, version: Version) -> Fix:
     return Fix(text, set_variables(facts, CUDA_HOME=root))
 
 
-def install_toolkit(version: Version) -> Fix:
-    return Fix(f"Install the whole CUDA Toolkit {versions.dotted(version)}, and set CUDA_HOME to its folder.")
+def install_toolkit(version: Version | None) -> Fix:
+    release = f" {versions.dotted(version)}" if version else ""
+    return Fix(f"Install the whole CUDA Toolkit{release}, and set CUDA_HOME to its folder.")

@@ -7,6 +7,7 @@ from ..errors import Skip
 from ..facts import Inductor
 from ..formats.python_source import definition
 from ..formats.text_file import read_text
+from ..rules.build import may_run_on_cpu
 from .context import Context
 
 
@@ -15,7 +16,7 @@ def inductor(context: Context) -> Inductor:
     install = context.facts.install
     if install.torch is None:
         raise Skip("torch is not installed.")
-    if install.vllm and install.vllm.target not in ("cpu", "unknown"):
+    if install.vllm and not may_run_on_cpu(install.vllm):
         raise Skip("Inductor's CPU code is examined only for a CPU build of vLLM.")
     path = os.path.join(install.torch.folder, "_inductor", "codegen", "cpp.py")
     method = definition(definition(read_text(path), "CppVecKernel"), "indirect_assert")

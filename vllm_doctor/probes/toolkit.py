@@ -14,7 +14,7 @@ from . import flashinfer
 from .context import Context
 
 _WINDOWS_TOOLKITS = r"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA"
-_CURAND_HEADER = "curand_kernel.h"
+_CURAND_HEADERS = ("curand.h", "curand_kernel.h")
 _FLAG_VARIABLES = ("FLASHINFER_EXTRA_CUDAFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 
@@ -99,7 +99,7 @@ def _include_folders(root: str) -> list[str]:
 
 
 def _has_curand(folders: Iterable[str]) -> bool:
-    return any(os.path.exists(os.path.join(folder, _CURAND_HEADER)) for folder in folders if folder)
+    return any(os.path.exists(os.path.join(folder, name)) for folder in folders if folder for name in _CURAND_HEADERS)
 
 
 def _finds_curand(context: Context, root: str, nvcc: str) -> bool:

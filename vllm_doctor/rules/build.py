@@ -27,6 +27,11 @@ def cuda_vllm(facts: Snapshot) -> Vllm:
     return installed_vllm(facts)
 
 
+def may_run_on_cpu(vllm: Vllm) -> bool:
+    """A build of unknown kind sits on a torch with no accelerator."""
+    return vllm.target in ("cpu", "unknown")
+
+
 def role(library: Library) -> str:
     """`core`, `moe`, `fa2`, `fa3` or `optional`."""
     return str(known("install")["roles"].get(library.name, "optional"))

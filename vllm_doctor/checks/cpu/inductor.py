@@ -5,7 +5,7 @@ from ...errors import Skip
 from ...findings import Finding, passed, warn
 from ...knowledge import known
 from ...report import Fix
-from ...rules.build import installed_vllm, switch
+from ...rules.build import installed_vllm, may_run_on_cpu, switch
 from ...snapshot import Snapshot
 
 
@@ -22,7 +22,7 @@ def inductor(facts: Snapshot) -> Iterator[Finding]:
     It stays quiet if vLLM patches this torch itself, if compilation is off, and on GPU builds.
     """
     vllm, table = installed_vllm(facts), known("cpu")["vecmask"]
-    if vllm.target != "cpu":
+    if not may_run_on_cpu(vllm):
         yield passed("This is not a CPU build of vLLM.")
         return
     generator, source, torch = facts.inductor, facts.source, facts.install.torch

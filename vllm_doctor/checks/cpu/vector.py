@@ -7,7 +7,7 @@ from ...facts import Library
 from ...findings import Finding, fail, passed, warn
 from ...knowledge import known
 from ...report import Fix
-from ...rules.build import installed_vllm
+from ...rules.build import installed_vllm, may_run_on_cpu
 from ...rules.cpu import feature_words, vector_summary
 from ...snapshot import Snapshot
 
@@ -28,7 +28,7 @@ def vector(facts: Snapshot) -> Iterator[Finding]:
     AMX is reported but never demanded, as vLLM tests for it. GPU builds pass.
     """
     python, table = facts.interpreter, known("cpu")
-    if installed_vllm(facts).target != "cpu":
+    if not may_run_on_cpu(installed_vllm(facts)):
         yield passed("This is not a CPU build of vLLM.")
         return
     machine = versions.machine_family(python.machine)

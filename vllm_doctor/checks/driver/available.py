@@ -69,8 +69,9 @@ def _stub(facts: Snapshot) -> Finding | None:
 
 def _is_absent(library: DriverLibrary) -> bool:
     """Whether the library itself was not found, as opposed to something that it needs."""
-    error = library.load_error or ""
-    return error.startswith(("libcuda.so.1: cannot open", "libnvidia-ml.so.1: cannot open", "Could not find module"))
+    error = (library.load_error or "").lower()
+    names_itself = "libcuda.so.1" in error or "libnvidia-ml.so.1" in error
+    return error.startswith("could not find module") or (names_itself and "no such file" in error)
 
 
 def _load_fault(facts: Snapshot) -> Finding | None:
@@ -99,8 +100,9 @@ def _load_fault(facts: Snapshot) -> Finding | None:
         return fail("off-loader-path", summary, scope="launch", evidence=evidence, fixes=[fix])
 
     neither = len(unloaded) == len(libraries)
-    if neither and facts.install.vllm is None and not (files.pci_gpus or files.module_version):
-        raise Skip("There is no NVIDIA driver, and no vLLM that would need one.")
+    is_needed = facts.install.vllm and facts.install.vllm.target == "cuda"
+    if neither and not (is_needed or files.pci_gpus or files.module_version):
+        raise Skip("There is no NVIDIA driver, and no CUDA build of vLLM that would need one.")
     if facts.host.container:
         return _not_in_container(facts, evidence) if neither else _half_in_container(facts, next(iter(unloaded)))
     if not neither or files.module_version:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from ... import versions
 from ...definitions import check
 from ...errors import ProbeBroke, Skip
-from ...facts import FlashInfer, Toolkit
+from ...facts import FlashInfer, Toolkit, Version
 from ...findings import Finding, passed, problem
 from ...fixes.toolkit import install_toolkit, point_at, toolkit_fixes
 from ...rules.attention import chosen_backend
@@ -81,13 +81,11 @@ def _import_fault(facts: Snapshot, toolkit: Toolkit, flashinfer: FlashInfer) -> 
         return None
     # vLLM imports every attention back end that it considers, so only naming another one can avoid the import.
     avoidable = chosen_backend(facts) not in (None, "FLASHINFER") and not sampler_is_on(facts)
-    torch = facts.install.torch
-    torch_cuda = torch.cuda if torch and torch.cuda else (0, 0)
-    oldest = _oldest_for_gpus(facts)
+    torch_cuda, oldest = facts.install.torch and facts.install.torch.cuda, _oldest_for_gpus(facts)
     # The DLL that the import loads is the one of torch's major.
-    here = [other for other in toolkit.others if other.version[0] == torch_cuda[0]]
+    here = [other for other in toolkit.others if torch_cuda is None or other.version[0] == torch_cuda[0]]
     fixes = [point_at(facts, o.root, o.version) for o in sorted(here, key=lambda other: other.version)[-1:]]
-    if oldest > torch_cuda:
+    if oldest and torch_cuda and oldest > torch_cuda:
         evidence.append(f"This GPU needs toolkit {versions.dotted(oldest)} or later.")
     return problem(
         code,
@@ -95,12 +93,12 @@ def _import_fault(facts: Snapshot, toolkit: Toolkit, flashinfer: FlashInfer) -> 
         certain=not avoidable,
         scope="install" if toolkit.origin == "default" and not fixes else "launch",
         evidence=evidence,
-        fixes=[*fixes, install_toolkit(max(oldest, torch_cuda))],
+        fixes=[*fixes, install_toolkit(max(filter(None, (oldest, torch_cuda)), default=None))],
     )
 
 
-def _oldest_for_gpus(facts: Snapshot) -> tuple[int, int]:
+def _oldest_for_gpus(facts: Snapshot) -> Version | None:
     try:
         return max(toolkit_needed(facts, gpu.capability) for gpu in visible_gpus(facts))
     except (Skip, ProbeBroke):
-        return (0, 0)
+        return None
