@@ -87,12 +87,13 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         chosen = list(cases(Path(scratch), options.cold_disk))
         seconds = {name: [] for name, *_ in chosen}
-        # Interleaved, so that a busy moment hits every case alike. The first round only warms up.
-        for _ in range(options.runs + 1):
-            for name, command, env, before in chosen:
-                if before:
-                    before()
-                seconds[name].append(timed(command, env))
+        # Interleaved, so that a busy moment hits every case alike; the first round only warms up. The cold case comes
+        # after the rest, as it would make them cold too.
+        warm, cold = [case for case in chosen if not case[3]], [case for case in chosen if case[3]]
+        for name, command, env, before in warm * (options.runs + 1) + cold * (options.runs + 1):
+            if before:
+                before()
+            seconds[name].append(timed(command, env))
         print("| case | median s | slowest s | MiB, with children |\n|---|---|---|---|")
         for name, command, env, _ in chosen:
             peak = max(memory(command, env) for _ in range(3))

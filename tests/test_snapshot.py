@@ -31,6 +31,11 @@ def test_a_snapshot_gives_the_live_report_on_a_host_that_has_nothing(machine):
     assert (saved.document, saved.exit_status) == (live.document, 1)
 
 
+def test_a_snapshot_for_some_checks_leaves_the_driver_alone(machine):
+    machine.install(MIDDLE).with_gpus(RTX_5090, "12.8").options = ["--only", "install"]
+    assert "driver" not in machine.snapshot(STANDIN_FAULT="hang:nvmlInit")["facts"]
+
+
 def test_format_version_1_opens_whole():
     """The file is never edited: it stands for those that users have saved."""
     from vllm_doctor.deadline import Deadline

@@ -47,12 +47,14 @@ def examine(
     return judge(facts, registry, policy, deadline)
 
 
-def take_snapshot(*, python: str | None, timeout: float) -> tuple[Snapshot, Registry]:
-    """Every fact, whether or not a check asks for it."""
+def take_snapshot(*, python: str | None, only: Ids, skip: Ids, timeout: float) -> tuple[Snapshot, Registry]:
+    """Every fact, even if no check asks for it; with a choice of checks, only what those need."""
     deadline = _deadline(timeout)
     subject = Subject(_path(python, "--python"), False, read_engine_args(None))
     registry = Registry().load_plugins(deadline)
-    return collect(registry.probes, registry.probes, subject, deadline), registry
+    policy = Policy(registry, only=only, skip=skip, require=None, fail_on="fail")
+    wanted = facts_needed(registry, policy) if only or skip else registry.probes
+    return collect(registry.probes, wanted, subject, deadline), registry
 
 
 def _deadline(timeout: object) -> Deadline:

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from ..support.installs import PLAIN_ROPE, cpu_install
@@ -58,6 +60,26 @@ def test_arm(machine, features, flags, sve_bits, outcome):
 
 def test_on_macos_vllm_avoids_bf16_by_itself(machine):
     assert vector_verdict(machine, "arm64", NEOVERSE_N1, {"_C": ARM_FLAGS}, platform="darwin") == "pass"
+
+
+def test_sysctl_is_read_through_libc(machine):
+    """macOS's call, supplied by a preloaded stand-in for an M1."""
+    source = """
+        #include <string.h>
+        int sysctlbyname(const char *name, int *value, size_t *size, void *new, size_t length) {
+            if (strncmp(name, "hw.optional.arm.", 16) && strcmp(name, "hw.optional.neon")) return -1;
+            *value = !strstr(name, "BF16") && !strstr(name, "I8MM");
+            return 0;
+        }
+    """
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", machine.bin / "m1.so"], input=source.encode(), check=True
+    )
+    ask = "from vllm_doctor.probes.travelling import cpu; cpu.sys.platform = 'darwin'; print(*cpu.describe('arm64')[0])"
+    finished = machine.run(
+        machine.python, "-c", "import ctypes; " + ask, env={"LD_PRELOAD": str(machine.bin / "m1.so")}
+    )
+    assert finished.stdout.split() == NEOVERSE_N1
 
 
 def test_compiler_flags_are_read_from_the_library(machine):

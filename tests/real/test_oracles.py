@@ -6,7 +6,7 @@ import pytest
 
 from ..support import provision
 from ..support.hardware import A100, B200, H100, RTX_5090, T4, uuid
-from ..support.installs import cpu_install, program, toolkit
+from ..support.installs import cpu_install, program, toolkit, write
 
 pytestmark = pytest.mark.wheels
 
@@ -52,6 +52,24 @@ def test_the_real_cuda_runtime_on_each_driver(stock, engine, version, cuda):
         "import torch\ntry: torch.cuda.init()\nexcept RuntimeError as error: print('answer:', 'too old' in str(error))"
     )
     assert engine(source) == [str(status == "fail")]
+
+
+@pytest.mark.parametrize("shadowed", [False, True])
+def test_a_source_folder_breaks_even_a_vllm_that_was_imported_from_elsewhere(stock, engine, shadowed):
+    machine = stock("0.12.0", H100, "12.9")
+    checkout = write(machine.folder / "checkout", {"vllm/__init__.py" if shadowed else "vllm/README.md": ""})
+    source = f"""
+import os
+from vllm.model_executor.models.registry import _run_in_subprocess
+os.chdir({str(checkout)!r})
+try:
+    print("answer:", _run_in_subprocess(lambda: "starts"))
+except RuntimeError:
+    print("answer: crashes")
+"""
+    assert engine(source) == ["crashes" if shadowed else "starts"]
+    machine.cwd = checkout
+    assert machine.judge().problems == ({"install.build": "fail shadowed"} if shadowed else {})
 
 
 @pytest.mark.parametrize("version", ["0.8.5.post1", "0.12.0", "0.35.0"])

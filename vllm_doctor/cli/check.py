@@ -27,8 +27,6 @@ def run(arguments: list[str]) -> int:
     parser.add_argument(
         "--snapshot", metavar="FILE", action="append", help="judge saved facts, and touch nothing on this host"
     )
-    parser.add_argument("--only", metavar="IDS", action="append", help="run only these checks")
-    parser.add_argument("--skip", metavar="IDS", action="append", help="leave these checks out")
     parser.add_argument("--require", metavar="IDS", action="append", help="unfit unless these reach a verdict")
     parser.add_argument(
         "--fail-on", choices=("fail", "warn", "never"), default="fail", help="what makes the host unfit; default: fail"

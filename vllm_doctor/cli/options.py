@@ -26,6 +26,8 @@ class Parser(argparse.ArgumentParser):
 
     def add_host_options(self) -> None:
         self.add_argument("--python", metavar="PATH", help="examine this interpreter's environment; default: ours")
+        self.add_argument("--only", metavar="IDS", action="append", help="only these checks")
+        self.add_argument("--skip", metavar="IDS", action="append", help="leave these checks out")
         self.add_argument(
             "--timeout",
             metavar="S",

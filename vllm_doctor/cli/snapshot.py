@@ -15,7 +15,9 @@ def run(arguments: list[str]) -> int:
     parser.add_host_options()
     options = parser.parse_args(arguments)
     with stdout_kept_clean():
-        snapshot, registry = take_snapshot(python=options.python, timeout=options.timeout)
+        snapshot, registry = take_snapshot(
+            python=options.python, only=options.only, skip=options.skip, timeout=options.timeout
+        )
     if options.output == "-":
         emit(dumps(snapshot).rstrip())
     else:
