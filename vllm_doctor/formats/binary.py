@@ -1,6 +1,5 @@
 """Bounded reads from a file that may be cut short or lie about its own sizes."""
 
-import contextlib
 import os
 import re
 import stat
@@ -46,10 +45,13 @@ class BinaryFile:
         if not stat.S_ISREG(status.st_mode):
             os.close(self._fd)
             raise WrongFormat("it is not a regular file")
-        if hasattr(os, "posix_fadvise"):
-            # Headers are scattered over hundreds of MB; read-ahead would fetch all that lies between.
-            with contextlib.suppress(OSError):
+        self._takes_advice = hasattr(os, "posix_fadvise")
+        try:
+            if self._takes_advice:
+                # Headers are scattered over hundreds of MB; read-ahead would fetch all that lies between.
                 os.posix_fadvise(self._fd, 0, 0, os.POSIX_FADV_RANDOM)
+        except OSError:
+            self._takes_advice = False
 
     def __enter__(self) -> "BinaryFile":
         return self
@@ -73,6 +75,11 @@ class BinaryFile:
         if len(data) < size:
             raise Truncated("it shrank while it was being read")
         return data
+
+    def prefetch(self, offset: int, size: int) -> None:
+        """Have the kernel start reading, without waiting for it."""
+        if self._takes_advice:
+            os.posix_fadvise(self._fd, offset, size, os.POSIX_FADV_WILLNEED)
 
     def unpack(self, layout: struct.Struct, offset: int) -> tuple[Any, ...]:
         return layout.unpack(self.read(offset, layout.size))

@@ -34,38 +34,60 @@ def section_of(library: SharedObject) -> Section | None:
     return sections.get(".nv_fatbin") or sections.get(".nv_fatb")
 
 
-def containers(file: BinaryFile, section: Section) -> Iterator[list[Entry]]:
+def containers(file: BinaryFile, section: Section) -> list[list[Entry]]:
+    """Each container's entries.
+
+    A header tells where the next one is, so one container is a chain of dependent reads. All chains advance in step,
+    which lets a cold disk fetch their next headers at the same time.
+    """
+    chains = [(start, stop, list[Entry]()) for start, stop in _extents(file, section)]
+    found = [entries for _, _, entries in chains]
+    budget = MAX_ENTRIES
+    while chains := [chain for chain in chains if chain[0] < chain[1]]:
+        budget = _spend(budget, len(chains))
+        chains = [(_read_entry(file, position, stop, entries), stop, entries) for position, stop, entries in chains]
+    return found
+
+
+def _extents(file: BinaryFile, section: Section) -> Iterator[tuple[int, int]]:
+    """Where each container's entries start and stop."""
     position, end = section.offset, section.offset + section.size
     budget = MAX_ENTRIES
     while position + _CONTAINER.size <= end:
+        budget = _spend(budget, 1)
         magic, header_size, size = file.unpack(_CONTAINER, position)
         if magic == 0:
             # Linkers pad between containers.
             padding = file.read(position, min(_PADDING_READ, end - position))
             zeros = len(padding) - len(padding.lstrip(b"\0"))
             position += max(_ALIGNMENT, zeros - zeros % _ALIGNMENT)
-            budget = _spend(budget)
             continue
         stop = position + header_size + size
         if magic != _MAGIC or header_size < _CONTAINER.size or stop > end:
-            raise FormatError(f"its GPU code is garbled at byte {position:,}")
-        position += header_size
-        budget = _spend(budget)
-        entries = []
-        while position < stop:
-            kind, header_size, size, minor, major, arch, flags = file.unpack(_ENTRY, position)
-            if header_size < _ENTRY.size or position + header_size + size > stop:
-                raise FormatError(f"its GPU code is garbled at byte {position:,}")
-            if kind in (_PTX, _MACHINE_CODE):
-                suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
-                entries.append(Entry(f"{arch}{suffix}", (major, minor) if kind == _PTX else None))
-            position += header_size + size
-            budget = _spend(budget)
-        yield entries
-        position += -(position - section.offset) % _ALIGNMENT
+            raise _garbled(position)
+        yield position + header_size, stop
+        position = stop + -(stop - section.offset) % _ALIGNMENT
 
 
-def _spend(budget: int) -> int:
-    if not budget:
+def _read_entry(file: BinaryFile, position: int, stop: int, entries: list[Entry]) -> int:
+    """Add the entry at `position` to `entries`, and return where the next one is."""
+    kind, header_size, size, minor, major, arch, flags = file.unpack(_ENTRY, position)
+    following = position + header_size + size
+    if header_size < _ENTRY.size or following > stop:
+        raise _garbled(position)
+    if kind in (_PTX, _MACHINE_CODE):
+        suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+        entries.append(Entry(f"{arch}{suffix}", (major, minor) if kind == _PTX else None))
+    if following < stop:
+        file.prefetch(following, _ENTRY.size)
+    return following
+
+
+def _garbled(position: int) -> FormatError:
+    return FormatError(f"its GPU code is garbled at byte {position:,}")
+
+
+def _spend(budget: int, reads: int) -> int:
+    if reads > budget:
         raise FormatError(f"its GPU code has more than {MAX_ENTRIES:,} entries")
-    return budget - 1
+    return budget - reads
