@@ -72,7 +72,7 @@ def _extents(file: BinaryFile, section: Section) -> Iterator[tuple[int, int]]:
 def _read_entry(file: BinaryFile, position: int, stop: int, entries: list[Entry]) -> int:
     """Add the entry at `position` to `entries`, and return where the next one is."""
     kind, header_size, size, minor, major, arch, flags = file.unpack(_ENTRY, position)
-    following = position + header_size + size
+    following: int = position + header_size + size
     if header_size < _ENTRY.size or following > stop:
         raise _garbled(position)
     if kind in (_PTX, _MACHINE_CODE):
