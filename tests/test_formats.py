@@ -66,8 +66,9 @@ def test_what_is_no_library(tmp_path):
     assert library_of(tmp_path, b"\xcf\xfa\xed\xfe Mach-O").damage is None
 
 
-def test_too_many_entries_are_refused(tmp_path):
-    data = libraries.container("") * (fatbin.MAX_ENTRIES + 1)
+@pytest.mark.parametrize(("targets", "count"), [("", fatbin.MAX_ENTRIES + 1), ("80", fatbin.MAX_ENTRIES // 2 + 1)])
+def test_too_many_entries_are_refused(tmp_path, targets, count):
+    data = libraries.container(targets) * count
     (tmp_path / "code").write_bytes(data)
     with BinaryFile(str(tmp_path / "code")) as file, pytest.raises(FormatError, match="more than 200,000"):
         list(fatbin.containers(file, Section(0, len(data))))

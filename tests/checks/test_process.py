@@ -133,6 +133,8 @@ SCRIPTS = [
     ("if __name__ == '__main__': pass\nelse: LLM()", CERTAIN),
     ("if __name__ in ('__main__', '__mp_main__'): LLM()", CERTAIN),
     ("if len(sys.argv) == 1: LLM()", POSSIBLE),
+    ("while LLM(): break", POSSIBLE),
+    ("match LLM():\n  case _: pass", POSSIBLE),
     ("if __name__ == '__main__': LLM()", SAFE),
     ("if '__main__' == __name__: LLM()", SAFE),
     ("if __name__ in ['__main__']: LLM()", SAFE),

@@ -5,7 +5,6 @@ Only headers are read: the payloads are most of a gigabyte.
 """
 
 import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from .binary import BinaryFile, FormatError, Section, SharedObject
@@ -40,17 +39,18 @@ def containers(file: BinaryFile, section: Section) -> list[list[Entry]]:
     A header tells where the next one is, so one container is a chain of dependent reads. All chains advance in step,
     which lets a cold disk fetch their next headers at the same time.
     """
-    chains = [(start, stop, list[Entry]()) for start, stop in _extents(file, section)]
+    extents, budget = _extents(file, section)
+    chains = [(start, stop, list[Entry]()) for start, stop in extents]
     found = [entries for _, _, entries in chains]
-    budget = MAX_ENTRIES
     while chains := [chain for chain in chains if chain[0] < chain[1]]:
         budget = _spend(budget, len(chains))
         chains = [(_read_entry(file, position, stop, entries), stop, entries) for position, stop, entries in chains]
     return found
 
 
-def _extents(file: BinaryFile, section: Section) -> Iterator[tuple[int, int]]:
-    """Where each container's entries start and stop."""
+def _extents(file: BinaryFile, section: Section) -> tuple[list[tuple[int, int]], int]:
+    """Where each container's entries start and stop, and how many more headers may be read."""
+    extents = []
     position, end = section.offset, section.offset + section.size
     budget = MAX_ENTRIES
     while position + _CONTAINER.size <= end:
@@ -65,8 +65,9 @@ def _extents(file: BinaryFile, section: Section) -> Iterator[tuple[int, int]]:
         stop = position + header_size + size
         if magic != _MAGIC or header_size < _CONTAINER.size or stop > end:
             raise _garbled(position)
-        yield position + header_size, stop
+        extents.append((position + header_size, stop))
         position = stop + -(stop - section.offset) % _ALIGNMENT
+    return extents, budget
 
 
 def _read_entry(file: BinaryFile, position: int, stop: int, entries: list[Entry]) -> int:

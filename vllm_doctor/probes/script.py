@@ -112,6 +112,7 @@ class _ChildImport:
                 self._calls(opening, certain)
             return self.block(node.body, certain)
         if isinstance(node, ast.While | ast.Match):
+            self._calls(node.test if isinstance(node, ast.While) else node.subject, False)
             for body in [node.body] if isinstance(node, ast.While) else [case.body for case in node.cases]:
                 self.block(body, False)
             return False
