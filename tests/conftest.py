@@ -1,6 +1,6 @@
 import pytest
 
-from .support import hardware
+from .support import hardware, installs
 from .support.machine import Machine
 
 SLOW_MARKERS = ("wheels", "wine", "qemu", "system")
@@ -37,3 +37,8 @@ def bytecode(tmp_path_factory):
 @pytest.fixture
 def machine(tmp_path, standin_driver, bytecode):
     return Machine(tmp_path, standin_driver, bytecode)
+
+
+@pytest.fixture
+def healthy(machine):
+    return machine.install(installs.MIDDLE).with_gpus(hardware.H100, "12.9")

@@ -3,8 +3,7 @@ import re
 
 import pytest
 
-from .support.hardware import H100
-from .support.installs import MIDDLE, write
+from .support.installs import write
 from .support.machine import REPOSITORY
 
 IMPORTS = "import os, sys, time\nfrom vllm_doctor.plugin import *\n"
@@ -14,11 +13,6 @@ HEALTHY = '@check("good.check")\ndef good(facts):\n    yield passed("fine")\n'
 def add_plugin(machine, name, source):
     entry_points = f"[console_scripts]\nx = y:z\n\n[vllm_doctor.plugins]\n{name} = {name}\n"
     write(machine.site, {f"{name}.py": source, f"{name}-1.0.dist-info/entry_points.txt": entry_points})
-
-
-@pytest.fixture
-def healthy(machine):
-    return machine.install(MIDDLE).with_gpus(H100, "12.9")
 
 
 def test_the_example_in_the_docs(healthy):

@@ -16,11 +16,6 @@ NO_CUDA = {"load_error": "libcuda.so.1: cannot open shared object file: No such 
 NO_FILES = {"module_version": None, "pci_gpus": 0, "library_folders": [], "unlinked_folders": []}
 
 
-@pytest.fixture
-def healthy(machine):
-    return machine.install(MIDDLE).with_gpus(H100, "12.9")
-
-
 @pytest.mark.parametrize(
     ("driver", "host", "files", "code", "advice"),
     [

@@ -12,11 +12,6 @@ NVIDIA_CHECKS = (
 )
 
 
-@pytest.fixture
-def healthy(machine):
-    return machine.install(MIDDLE).with_gpus(H100, "12.9")
-
-
 def test_a_whole_install_passes(healthy):
     verdict = healthy.judge()
     assert (verdict.problems, verdict.exit_status, verdict.status("install.build")) == ({}, 0, "pass")

@@ -12,11 +12,6 @@ TORCHRUN = {"TORCHELASTIC_RUN_ID": "none", "RANK": "0", "WORLD_SIZE": "2"}
 IN_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
 
 
-@pytest.fixture
-def healthy(machine):
-    return machine.install(MIDDLE).with_gpus(H100, "12.9")
-
-
 def guarded(arguments=""):
     return f"if __name__ == '__main__': report({arguments})\n"
 

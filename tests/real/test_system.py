@@ -14,14 +14,9 @@ from ..support.machine import REPOSITORY, Verdict
 pytestmark = pytest.mark.system
 
 
-def in_mount_namespace(machine, setup):
-    provision.require_root()
-    machine.wrapper = ["/usr/bin/unshare", "-mn", "/bin/sh", "-ec", f'PATH=/usr/bin:/bin; {setup}; exec "$@"', "sh"]
-
-
 def test_debians_libraries_without_a_kernel_module(machine):
     # As root these libraries create /dev/nvidiactl, so they get a /dev of their own.
-    in_mount_namespace(machine, "mount -t tmpfs tmpfs /dev; mknod /dev/null c 1 3; mknod /dev/urandom c 1 9")
+    machine.with_mounts("mount -t tmpfs tmpfs /dev; mknod /dev/null c 1 3; mknod /dev/urandom c 1 9")
     machine.install(MIDDLE).env["LD_LIBRARY_PATH"] = str(provision.nvidia_libraries())
     verdict = machine.judge()
     assert (verdict.problems, verdict.exit_status) == ({"driver.available": "fail module-not-loaded"}, 1)
@@ -31,8 +26,8 @@ def test_debians_libraries_without_a_kernel_module(machine):
 
 
 def test_libraries_off_the_loaders_path_and_the_fix(machine):
-    in_mount_namespace(
-        machine, f"mount -t tmpfs tmpfs /run; mkdir /run/opengl-driver; cp -r {machine.driver} /run/opengl-driver/lib"
+    machine.with_mounts(
+        f"mount -t tmpfs tmpfs /run; mkdir /run/opengl-driver; cp -r {machine.driver} /run/opengl-driver/lib"
     )
     del machine.install(MIDDLE).with_gpus(H100, "12.9").env["LD_LIBRARY_PATH"]
     verdict = machine.judge()

@@ -1,5 +1,6 @@
 """Miniature installs for the quick tests. tests/real holds the same verdicts against the real wheels."""
 
+from .hardware import cuda_number
 from .libraries import fatbin, shared_library
 
 NEVER_IMPORTED = "raise SystemExit('the doctor imported the package that it examines')\n"
@@ -143,7 +144,6 @@ def cuda_tool(path, version):
 
 
 def toolkit(root, version, curand=True):
-    major, minor = map(int, version.split("."))
     cuda_tool(root / "bin/nvcc", version)
-    headers = {"include/cuda.h": f"#define CUDA_VERSION {major * 1000 + minor * 10}\n"}
+    headers = {"include/cuda.h": f"#define CUDA_VERSION {cuda_number(version)}\n"}
     return write(root, headers | ({"include/curand_kernel.h": ""} if curand else {}))

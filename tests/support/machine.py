@@ -7,7 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from . import hardware, installs
+from . import hardware, installs, provision
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -65,6 +65,12 @@ class Machine:
     def with_toolkit(self, version, curand=True):
         self.env["CUDA_HOME"] = str(installs.toolkit(self.folder / f"cuda-{version}", version, curand))
         installs.program(self.bin / "ninja", "")
+        return self
+
+    def with_mounts(self, setup):
+        """Run `setup` before each command, in mount and network namespaces of its own."""
+        provision.require_root()
+        self.wrapper = ["/usr/bin/unshare", "-mn", "/bin/sh", "-ec", f'PATH=/usr/bin:/bin; {setup}; exec "$@"', "sh"]
         return self
 
     def install(self, shape, **extensions):

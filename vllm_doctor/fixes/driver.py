@@ -4,11 +4,10 @@ from .. import versions
 from ..facts import Version
 from ..knowledge import known
 from ..report import Fix
+from ..rules.build import COMPAT_SWITCH
 from ..rules.releases import branch_of, cuda_of, driver_for
 from ..snapshot import Snapshot
 from .shell import prepend_library_path, set_variables
-
-COMPAT_SWITCH = "VLLM_ENABLE_CUDA_COMPATIBILITY"
 
 
 def newer_cuda(facts: Snapshot, needed: Version) -> list[Fix]:

@@ -9,16 +9,15 @@ from .. import versions
 from ..definitions import probe
 from ..errors import ProbeBroke, Skip
 from ..facts import Driver, DriverLibrary, Gpu, Stop
+from ..rules.build import COMPAT_SWITCH, may_run_on_cuda
 from .context import Context
 from .remote import ask
-
-_COMPAT_SWITCH = "VLLM_ENABLE_CUDA_COMPATIBILITY"
 
 
 @probe("driver")
 def driver(context: Context) -> Driver:
     vllm = context.facts.install.vllm
-    if vllm and vllm.target not in ("cuda", "unknown"):
+    if vllm and not may_run_on_cuda(vllm):
         raise Skip("This vLLM is not built for NVIDIA GPUs.")
     env = dict(os.environ)
     compat = _compat_folder(context) if vllm else None
@@ -62,9 +61,9 @@ def _is_cwd(entry: str) -> bool:
 
 def _compat_folder(context: Context) -> str | None:
     """The folder that vLLM's env_override.py puts first on the loader's path."""
-    if os.environ.get(_COMPAT_SWITCH, "").strip().lower() not in ("1", "true"):
+    if os.environ.get(COMPAT_SWITCH, "").strip().lower() not in ("1", "true"):
         return None
-    if _COMPAT_SWITCH not in context.facts.source.variables:
+    if COMPAT_SWITCH not in context.facts.source.variables:
         return None
     torch, conda = context.facts.install.torch, os.environ.get("CONDA_PREFIX")
     candidates = (

@@ -5,6 +5,7 @@ from ..facts import Library, Vllm
 from ..knowledge import known
 from ..snapshot import Snapshot
 
+COMPAT_SWITCH = "VLLM_ENABLE_CUDA_COMPATIBILITY"
 TARGET_NAMES = {"cuda": "CUDA", "cpu": "CPU", "rocm": "ROCm", "xpu": "XPU", "tpu": "TPU", "other": "plug-in"}
 
 
@@ -18,13 +19,17 @@ def installed_vllm(facts: Snapshot) -> Vllm:
 def skip_other_devices(facts: Snapshot) -> None:
     """Skip the calling check unless NVIDIA's stack may matter."""
     vllm = facts.install.vllm
-    if vllm and vllm.target not in ("cuda", "unknown"):
+    if vllm and not may_run_on_cuda(vllm):
         raise Skip(f"This is a {TARGET_NAMES[vllm.target]} build of vLLM, which uses no NVIDIA GPU.")
 
 
 def cuda_vllm(facts: Snapshot) -> Vllm:
     skip_other_devices(facts)
     return installed_vllm(facts)
+
+
+def may_run_on_cuda(vllm: Vllm) -> bool:
+    return vllm.target in ("cuda", "unknown")
 
 
 def may_run_on_cpu(vllm: Vllm) -> bool:

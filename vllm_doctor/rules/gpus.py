@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .. import versions
-from ..errors import Skip
+from ..errors import ProbeBroke, Skip
 from ..facts import Version
 from ..snapshot import Snapshot
 from .mask import read_mask
@@ -45,6 +45,14 @@ def visible_gpus(facts: Snapshot) -> list[VisibleGpu]:
     if not visible or len(visible) != len(gpus or ()):
         raise Skip("The driver does not tell the GPUs' compute capability.")
     return visible
+
+
+def gpus_if_known(facts: Snapshot) -> list[VisibleGpu]:
+    """For a check that has a verdict without them too."""
+    try:
+        return visible_gpus(facts)
+    except (Skip, ProbeBroke):
+        return []
 
 
 def one_of_each_kind(gpus: Iterable[VisibleGpu]) -> list[VisibleGpu]:

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from ..errors import ProbeBroke, Skip
 from ..snapshot import Snapshot
 from .build import installed_vllm, switch
-from .gpus import VisibleGpu, visible_gpus
+from .gpus import gpus_if_known
 
 VARIABLE = "VLLM_WORKER_MULTIPROC_METHOD"
 _V1_MIN_CAPABILITY = (8, 0)
@@ -56,7 +55,7 @@ def children(facts: Snapshot) -> Children:
         return Children(False, f"{keeps_core} keeps the engine in this process, and Ray starts the workers")
     if launch.workers > 1 or launch.executor == "mp":
         return Children(True, "the workers run in child processes")
-    if not launch.given and len(_gpus_if_known(facts)) > 1:
+    if not launch.given and len(gpus_if_known(facts)) > 1:
         return Children(None, f"with {keeps_core} it starts children only for more than one GPU")
     return Children(False, f"{keeps_core} keeps a one-GPU engine in this process")
 
@@ -71,11 +70,4 @@ def _variable_that_keeps_the_core(facts: Snapshot) -> str | None:
 
 def _may_fall_back_to_v0(facts: Snapshot) -> bool:
     has_v0 = "VLLM_USE_V1" in facts.source.variables and switch(facts, "VLLM_USE_V1") is None
-    return has_v0 and any(gpu.used and gpu.capability < _V1_MIN_CAPABILITY for gpu in _gpus_if_known(facts))
-
-
-def _gpus_if_known(facts: Snapshot) -> list[VisibleGpu]:
-    try:
-        return visible_gpus(facts)
-    except (Skip, ProbeBroke):
-        return []
+    return has_v0 and any(gpu.used and gpu.capability < _V1_MIN_CAPABILITY for gpu in gpus_if_known(facts))

@@ -3,10 +3,9 @@ from collections.abc import Iterator
 from ...definitions import check
 from ...errors import Skip
 from ...findings import Finding, fail, passed
-from ...fixes.driver import COMPAT_SWITCH
 from ...fixes.shell import unset_variable
 from ...report import Fix, Scope
-from ...rules.build import skip_other_devices
+from ...rules.build import COMPAT_SWITCH, skip_other_devices
 from ...rules.gpus import driver_words
 from ...rules.mask import VARIABLE as MASK_VARIABLE
 from ...rules.mask import read_mask

@@ -2,14 +2,13 @@ from collections.abc import Iterator
 
 from ... import versions
 from ...definitions import check
-from ...errors import ProbeBroke, Skip
-from ...facts import FlashInfer, Toolkit, Version
+from ...facts import FlashInfer, Toolkit
 from ...findings import Finding, passed, problem
 from ...fixes.toolkit import install_toolkit, point_at, toolkit_fixes
 from ...rules.attention import chosen_backend
 from ...rules.build import cuda_vllm
 from ...rules.flashinfer import Use, sampler_is_on, toolkit_needed, uses
-from ...rules.gpus import visible_gpus
+from ...rules.gpus import gpus_if_known
 from ...snapshot import Snapshot
 
 
@@ -81,7 +80,8 @@ def _import_fault(facts: Snapshot, toolkit: Toolkit, flashinfer: FlashInfer) -> 
         return None
     # vLLM imports every attention back end that it considers, so only naming another one can avoid the import.
     avoidable = chosen_backend(facts) not in (None, "FLASHINFER") and not sampler_is_on(facts)
-    torch_cuda, oldest = facts.install.torch and facts.install.torch.cuda, _oldest_for_gpus(facts)
+    torch_cuda = facts.install.torch and facts.install.torch.cuda
+    oldest = max((toolkit_needed(facts, gpu.capability) for gpu in gpus_if_known(facts)), default=None)
     # The DLL that the import loads is the one of torch's major.
     here = [other for other in toolkit.others if torch_cuda is None or other.version[0] == torch_cuda[0]]
     fixes = [point_at(facts, o.root, o.version) for o in sorted(here, key=lambda other: other.version)[-1:]]
@@ -95,10 +95,3 @@ def _import_fault(facts: Snapshot, toolkit: Toolkit, flashinfer: FlashInfer) -> 
         evidence=evidence,
         fixes=[*fixes, install_toolkit(max(filter(None, (oldest, torch_cuda)), default=None))],
     )
-
-
-def _oldest_for_gpus(facts: Snapshot) -> Version | None:
-    try:
-        return max(toolkit_needed(facts, gpu.capability) for gpu in visible_gpus(facts))
-    except (Skip, ProbeBroke):
-        return None
