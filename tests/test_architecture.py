@@ -13,9 +13,10 @@ PACKAGE = REPOSITORY / "vllm_doctor"
 
 # Each may import only from those before it.
 LAYERS = """
-    version spelling safe_text errors deadline knowledge option_variables formats facts versions report findings codec
-    snapshot definitions snapshot_file rules fixes hardware_names checks probes registry policy collect outcomes
-    assumptions catalogue render judge request logs advice cluster examine doctor plugin cli __init__ __main__
+    version spelling safe_text errors deadline knowledge option_types option_variables formats facts versions report
+    findings codec cache snapshot definitions snapshot_file rules fixes hardware_names checks probes registry policy
+    collect outcomes assumptions catalogue render judge request logs advice cluster examine doctor plugin cli __init__
+    __main__
 """.split()  # noqa: SIM905
 
 

@@ -1,11 +1,12 @@
-"""Running the probes, side by side and under one deadline."""
+"""Running the probes under one deadline."""
 
+import functools
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 
 from . import knowledge
 from .codec import encode
-from .deadline import Deadline, Overdue, Task
+from .deadline import Deadline, Job, Overdue, Task
 from .definitions import Probe
 from .errors import ProbeBroke, Skip, UsageError, describe
 from .probes.context import Context, Subject
@@ -13,20 +14,25 @@ from .snapshot import FACT_TYPES, Snapshot, Unknown
 
 # These only read files, so they run whatever checks are chosen.
 _ALWAYS = ("host", "interpreter", "launch", "install", "source", "binaries", "driver_files")
+_PATIENCE = 0.05
 
 
 def collect(probes: Mapping[str, Probe], wanted: Iterable[str], subject: Subject, deadline: Deadline) -> Snapshot:
     running = _RunningProbes(probes, subject, deadline)
-    names = {*_ALWAYS, *wanted, *["deep"] * subject.deep}
+    chosen = {*_ALWAYS, *wanted, *(["deep"] if subject.deep else [])}
+    names, cache = [name for name in probes if name in chosen], running.context.cache
     try:
-        for name in probes:
-            if name in names:
-                running.start(name)
+        cache.load(deadline)
+        interpreter = running.start("interpreter")
+        if "driver" in names:  # Its child works while the files are read.
+            running.start("driver")
+        knowledge.preload(lambda area, parse: cache.remember(dict, ("table", area), parse))
+        # Nearly all the others need this one, which may take a child.
+        interpreter.ends_within(deadline.left / 10)
+        running.run_in_turn(names)
         running.wait_for_interpreter()
-        # Once the files are read, the time that the driver's child takes is free.
-        running.get("binaries")
-        knowledge.preload()
-        facts = {name: running[name] for name in probes if name in names}
+        facts = {name: running[name] for name in names}
+        cache.save(deadline)
         # A probe may have asked for another that no check names.
         return Snapshot(facts | dict(running))
     finally:
@@ -38,16 +44,34 @@ class _RunningProbes(Mapping[str, object]):
 
     def __init__(self, probes: Mapping[str, Probe], subject: Subject, deadline: Deadline) -> None:
         self._probes, self._deadline = probes, deadline
-        self._tasks: dict[str, Task[object]] = {}
+        self._jobs: dict[str, Job[object]] = {}
         self._lock = threading.RLock()
         self.context = Context(subject, Snapshot(self), deadline)
 
-    def start(self, name: str) -> Task[object]:
+    def start(self, name: str) -> Job[object]:
         with self._lock:
-            if name not in self._tasks:
-                probe = self._probes[name]
-                self._tasks[name] = Task(lambda: self._run(probe))
-            return self._tasks[name]
+            if name not in self._jobs:
+                self._jobs[name] = Task(functools.partial(self._run, self._probes[name]))
+            return self._jobs[name]
+
+    def run_in_turn(self, names: list[str]) -> None:
+        """Threads that share the GIL only slow each other, so the probes get one each only once one is held up."""
+
+        def one_by_one() -> None:
+            for name in names:
+                job = Job(functools.partial(self._run, self._probes[name]))
+                with self._lock:
+                    is_ours = self._jobs.setdefault(name, job) is job
+                if is_ours:
+                    job.run()
+
+        turns, started = Task(one_by_one), 0
+        while len(self._jobs) > started:
+            started = len(self._jobs)
+            if turns.ends_within(min(_PATIENCE, self._deadline.left / 10)):
+                return
+        for name in names:
+            self.start(name)
 
     def wait_for_interpreter(self) -> None:
         """A `--python` that is no Python is the user's mistake, not a fact about the host."""
@@ -63,9 +87,9 @@ class _RunningProbes(Mapping[str, object]):
         return value if probe.name in FACT_TYPES else encode(value)
 
     def __getitem__(self, name: str) -> object:
-        task = self.start(name)
+        job = self.start(name)
         try:
-            return task.result(self._deadline.left)
+            return job.result(self._deadline.left)
         except Skip as reason:
             return Unknown(str(reason))
         except ProbeBroke as reason:
@@ -77,7 +101,7 @@ class _RunningProbes(Mapping[str, object]):
             return Unknown(f"the probe '{name}' broke: {describe(error)}", broke=True)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(list(self._tasks))
+        return iter(list(self._jobs))
 
     def __len__(self) -> int:
-        return len(self._tasks)
+        return len(self._jobs)

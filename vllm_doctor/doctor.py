@@ -1,14 +1,12 @@
-"""The public entries: `doctor.check()` and its kin."""
+"""The public entries: `doctor.check()` and its kin. Each imports its own code, so importing us costs little."""
 
 import os
 from collections.abc import Sequence
 
 from . import option_variables
 from .errors import PreflightError, UsageError
-from .examine import examine
-from .policy import FailOn, Ids
+from .option_types import FailOn, Ids
 from .report import Report
-from .request import subject_of
 
 __all__ = ["PreflightError", "UsageError", "check", "check_cluster", "explain"]
 
@@ -35,6 +33,9 @@ def check(
     will run. The other keywords are the command's options. An unfit host is a report whose `ok` is false; only a wrong
     argument raises, with `UsageError`.
     """
+    from .examine import examine
+    from .request import subject_of
+
     if online is None:
         online = snapshot is None and option_variables.switch("online")
     if deep is None:

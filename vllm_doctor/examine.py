@@ -6,7 +6,8 @@ from . import option_variables
 from .collect import collect
 from .errors import UsageError
 from .judge import facts_needed, judge
-from .policy import Ids, Policy
+from .option_types import Ids
+from .policy import Policy
 from .probes.context import Subject
 from .registry import Registry
 from .report import Report

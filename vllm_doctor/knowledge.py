@@ -3,19 +3,29 @@
 import functools
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
+Table = dict[str, Any]
+
 _PACKAGE = os.path.dirname(os.path.abspath(__file__))
+_tables: dict[str, Table] = {}
 
 
-def preload() -> None:
-    """Read the tables that nearly every run needs."""
-    for area in ("install", "driver", "gpu", "toolchain"):
-        known(area)
+def known(area: str) -> Table:
+    if area not in _tables:
+        _tables[area] = _parsed(area)
+    return _tables[area]
 
 
-@functools.cache
-def known(area: str) -> dict[str, Any]:
+def preload(remember: Callable[[str, Callable[[], Table]], Table]) -> None:
+    """Take the tables that nearly every run needs through a cache, which spares it the import of the parser."""
+    for area in ("install", "driver", "gpu", "toolchain", "model", "issues"):
+        if area not in _tables:
+            _tables[area] = remember(area, functools.partial(_parsed, area))
+
+
+def _parsed(area: str) -> Table:
     if sys.version_info >= (3, 11):
         import tomllib
     else:

@@ -2,16 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, get_args
+from typing import get_args
 
 from . import option_variables
 from .errors import UsageError
+from .option_types import FailOn, Ids
 from .registry import Registry
 from .report import FIT, NO_VERDICT, UNFIT, Result
 from .spelling import nearest
-
-FailOn = Literal["fail", "warn", "never"]
-Ids = str | Iterable[str] | None
 
 # These skip on many healthy hosts, where requiring their area has to keep passing.
 _REQUIRED_BY_NAME = (

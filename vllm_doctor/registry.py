@@ -2,14 +2,13 @@
 
 import importlib
 import sys
-from collections.abc import Callable
 from types import ModuleType
 from typing import TypeVar
 
 from .deadline import Deadline, Overdue, Task
 from .definitions import Check, Probe
 from .errors import describe
-from .formats.entry_points import entry_points
+from .formats.entry_points import EntryPoints
 from .report import Result
 
 D = TypeVar("D", Check, Probe)
@@ -58,6 +57,7 @@ _CHECK_MODULES = (
     "runtime.illegal_access",
     "runtime.deep",
 )
+# In the order in which they run. The last two wait for the driver.
 _PROBE_MODULES = (
     "host",
     "interpreter",
@@ -68,7 +68,6 @@ _PROBE_MODULES = (
     "binaries",
     "driver_files",
     "toolkit",
-    "ptxas",
     "inductor",
     "environment",
     "engine",
@@ -79,8 +78,9 @@ _PROBE_MODULES = (
     "resources",
     "port",
     "network",
-    "deep",
     "process",
+    "ptxas",
+    "deep",
 )
 # Plug-ins load before anything else can start, so they get only a part of the run's time.
 _PLUGIN_SHARE = 0.25
@@ -100,18 +100,20 @@ class Registry:
     def load_plugins(self, deadline: Deadline) -> "Registry":
         share = Deadline(deadline.left * _PLUGIN_SHARE)
         try:
-            found = Task(lambda: entry_points(PLUGIN_GROUP, list(sys.path))).result(max(share.left, 0.1))
+            found = Task(lambda: EntryPoints(list(sys.path)).of(PLUGIN_GROUP)).result(max(share.left, 0.1))
         except Exception as error:
             self._note_broken("search", "the search for plug-ins", error)
             return self
-        for index, entry in enumerate(found):
+        for index, (name, value) in enumerate(found):
             # An even split of what is left, so that one that hangs leaves time for the rest.
-            self._load(entry.name, entry.load, share.left / (len(found) - index))
+            self._load(name, value, share.left / (len(found) - index))
         return self
 
-    def _load(self, name: str, load: Callable[[], object], seconds: float) -> None:
+    def _load(self, name: str, value: str, seconds: float) -> None:
+        from importlib.metadata import EntryPoint
+
         try:
-            self._add(Task(load).result(seconds))
+            self._add(Task(lambda: EntryPoint(name, value, PLUGIN_GROUP).load()).result(seconds))
         except Exception as error:
             self._note_broken(name, f"the plug-in '{name}'", error)
 

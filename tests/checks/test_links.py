@@ -7,6 +7,7 @@ import pytest
 from ..support import installs
 from ..support.hardware import T4
 from ..support.installs import write
+from ..support.machine import settle
 from ..support.models import SMALL
 
 WHEEL = "nvidia/nccl/lib/libnccl.so.2"
@@ -212,3 +213,16 @@ def test_inductor_needs_gxx_on_a_cpu_build(machine):
     (machine.bin / "g++").unlink()
     assert machine.serve(SMALL).problems == {"toolchain.compiler": "fail compiler-missing"}
     assert machine.serve(SMALL, "--enforce-eager").problems == {}
+
+
+@pytest.mark.parametrize("version", [None, "TORCH_2"])
+def test_a_cached_answer_ends_when_the_provider_changes(linked, version):
+    core = linked.site / "torch/lib/libtorch.so"
+    build(linked.site / "vllm/_C.abi3.so", uses="torch_op", needs=[build(core, "torch_op", version=version)])
+    (linked.folder / ".cache").mkdir()
+    settle()
+    assert linked.judge_links().exit_status == 0
+    assert b"symbols" in (linked.folder / ".cache/vllm-preflight/files.cache").read_bytes()
+    build(core, "torch_op" if version else "other_op", version=version and "TORCH_1")
+    settle()
+    assert [linked.judge_links().exit_status for _ in range(2)] == [1, 1]

@@ -7,11 +7,17 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 from . import hardware, installs, models, provision
 
 REPOSITORY = Path(__file__).parents[2]
+
+
+def settle():
+    """A file that is under two seconds old is not cached."""
+    time.sleep(2.1)
 
 
 class Verdict:

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import UsageError
-from ..policy import Ids, Policy
+from ..option_types import Ids
+from ..policy import Policy
 from ..probes.interpreter import find_python
 from ..registry import Registry
 from ..report import Report

@@ -36,13 +36,21 @@ class SharedObject(NamedTuple):
     needed: tuple[str, ...] = ()
 
 
+def _seek_and_read(descriptor: int, size: int, offset: int) -> bytes:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.read(descriptor, size)
+
+
+_read_at = getattr(os, "pread", _seek_and_read)  # Windows has none.
+
+
 class BinaryFile:
     def __init__(self, path: str) -> None:
         # O_NONBLOCK keeps a pipe in a library's place from hanging the open.
         self._fd = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0))
-        status = os.fstat(self._fd)
-        self.size = status.st_size
-        if not stat.S_ISREG(status.st_mode):
+        self.status = os.fstat(self._fd)
+        self.size = self.status.st_size
+        if not stat.S_ISREG(self.status.st_mode):
             os.close(self._fd)
             raise WrongFormat("it is not a regular file")
         self._takes_advice = hasattr(os, "posix_fadvise")
@@ -66,13 +74,9 @@ class BinaryFile:
     def read(self, offset: int, size: int) -> bytes:
         if not 0 <= size <= MAX_READ or offset < 0:
             raise FormatError(f"it declares a table of {size:,} bytes at {offset:,}")
-        self.require(offset + size)
-        if hasattr(os, "pread"):
-            data = os.pread(self._fd, size, offset)
-        else:
-            os.lseek(self._fd, offset, os.SEEK_SET)
-            data = os.read(self._fd, size)
-        if len(data) < size:
+        data = _read_at(self._fd, size, offset) if offset + size <= self.size else b""
+        if len(data) < size or offset > self.size:
+            self.require(offset + size)
             raise Truncated("it shrank while it was being read")
         return data
 

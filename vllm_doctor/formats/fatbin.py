@@ -4,6 +4,7 @@ The section is a run of containers, one for each compiled source file. A contain
 Only headers are read: the payloads are most of a gigabyte.
 """
 
+import functools
 import struct
 from typing import NamedTuple
 
@@ -77,11 +78,17 @@ def _read_entry(file: BinaryFile, position: int, stop: int, entries: list[Entry]
     if header_size < _ENTRY.size or following > stop:
         raise _garbled(position)
     if kind in (_PTX, _MACHINE_CODE):
-        suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
-        entries.append(Entry(f"{arch}{suffix}", (major, minor) if kind == _PTX else None))
+        entries.append(_entry(kind, arch, flags, major, minor))
     if following < stop:
         file.prefetch(following, _ENTRY.size)
     return following
+
+
+@functools.lru_cache(256)
+def _entry(kind: int, arch: int, flags: int, major: int, minor: int) -> Entry:
+    """A library has thousands, of a dozen kinds."""
+    suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+    return Entry(f"{arch}{suffix}", (major, minor) if kind == _PTX else None)
 
 
 def _garbled(position: int) -> FormatError:

@@ -15,8 +15,9 @@ def read_text(*parts: str, limit: int = MAX_BYTES) -> str:
             data = file.read(min(limit, size or 2**16)) or b""
     except (OSError, ValueError):
         return ""
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    return data.decode(encoding, "replace").replace("\r\n", "\n")
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    text = data.removeprefix(codecs.BOM_UTF8).decode(encoding, "replace")
+    return text.replace("\r\n", "\n") if "\r" in text else text
 
 
 def list_folder(*parts: str) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 
+from ..cache import Cache, fingerprint
 from ..definitions import probe
 from ..facts import Binaries, KernelGroup, Library
 from ..formats import fatbin, shared_object
@@ -25,10 +26,13 @@ def binaries(context: Context) -> Binaries:
     torch_files = _torch_files(install.torch.folder, context.facts.interpreter.prefix) if install.torch else {}
     extensions = install.vllm.extensions if install.vllm else {}
     for_cpu = bool(install.vllm and install.vllm.target == "cpu")
+    cache = context.cache
     return Binaries(
-        torch=tuple(read_library(name, path) for name, path in torch_files.items()),
-        vllm=tuple(read_library(name, path, for_cpu and name.startswith("_C")) for name, path in extensions.items()),
-        torch_arch_list=_arch_list(torch_files["torch_python"]) if "torch_python" in torch_files else (),
+        torch=tuple(read_library(name, path, False, cache) for name, path in torch_files.items()),
+        vllm=tuple(
+            read_library(name, path, for_cpu and name.startswith("_C"), cache) for name, path in extensions.items()
+        ),
+        torch_arch_list=_arch_list(torch_files["torch_python"], cache) if "torch_python" in torch_files else (),
     )
 
 
@@ -43,19 +47,11 @@ def _torch_files(folder: str, prefix: str) -> dict[str, str]:
     return found
 
 
-def read_library(name: str, path: str, with_flags: bool = False) -> Library:
+def read_library(name: str, path: str, with_flags: bool = False, cache: Cache | None = None) -> Library:
     try:
         with BinaryFile(path) as file:
-            library = shared_object.read(file)
-            cudart = re.search(r"cudart(?:\.so\.|64_)(\d\d)", " ".join(library.needed).lower())
-            return Library(
-                name,
-                path,
-                machine=library.machine,
-                cudart_major=int(cudart[1]) if cudart else None,
-                kernels=_kernels(file, library),
-                compiler_flags=_compiler_flags(file, library) if with_flags else None,
-            )
+            key = ("library", name, path, str(with_flags), fingerprint(file))
+            return (cache or Cache()).remember(Library, key, lambda: _library(name, path, file, with_flags))
     except Truncated as error:
         return Library(name, path, "truncated", str(error))
     except WrongFormat as error:
@@ -64,6 +60,19 @@ def read_library(name: str, path: str, with_flags: bool = False) -> Library:
         return Library(name, path, "corrupt", str(error))
     except OSError as error:
         return Library(name, path, "unreadable", error.strerror or str(error))
+
+
+def _library(name: str, path: str, file: BinaryFile, with_flags: bool) -> Library:
+    library = shared_object.read(file)
+    cudart = re.search(r"cudart(?:\.so\.|64_)(\d\d)", " ".join(library.needed).lower())
+    return Library(
+        name,
+        path,
+        machine=library.machine,
+        cudart_major=int(cudart[1]) if cudart else None,
+        kernels=_kernels(file, library),
+        compiler_flags=_compiler_flags(file, library) if with_flags else None,
+    )
 
 
 def _kernels(file: BinaryFile, library: SharedObject) -> tuple[KernelGroup, ...] | None:
@@ -97,12 +106,16 @@ def _compiler_flags(file: BinaryFile, library: SharedObject) -> tuple[str, ...] 
     return None
 
 
-def _arch_list(path: str) -> tuple[str, ...]:
+def _arch_list(path: str, cache: Cache) -> tuple[str, ...]:
     try:
         with BinaryFile(path) as file:
-            sections = shared_object.read(file).sections or {}
-            strings = sections.get(".rodata") or sections.get(".rdata")
-            longest = max(file.find_all(strings, _ARCH_LIST, 1024), key=len, default=b"") if strings else b""
+            return tuple(cache.remember(str, ("architectures", fingerprint(file)), lambda: _longest_list(file)).split())
     except (OSError, FormatError):
         return ()
-    return tuple(longest.rstrip(b"\0").decode().split())
+
+
+def _longest_list(file: BinaryFile) -> str:
+    sections = shared_object.read(file).sections or {}
+    strings = sections.get(".rodata") or sections.get(".rdata")
+    longest = max(file.find_all(strings, _ARCH_LIST, 1024), key=len, default=b"") if strings else b""
+    return longest.rstrip(b"\0").decode()

@@ -56,7 +56,7 @@ def _with_libcuda(context: Context, found: Compilers, source: str) -> Compilers:
     if not folders:
         if "/sbin/ldconfig" in source and not os.path.exists("/sbin/ldconfig"):
             return found._replace(missing_libcuda="there is no /sbin/ldconfig to ask")
-        folders = [os.path.dirname(path) for path in context.ld_cache.get(_DRIVER, ())] or context.library_folders()
+        folders = [os.path.dirname(path) for path in context.ld_cache.paths(_DRIVER)] or context.library_folders()
         folders = [folder for folder in folders if os.path.exists(os.path.join(folder, _DRIVER))]
         if not folders:
             return found._replace(missing_libcuda="neither ldconfig's cache nor LD_LIBRARY_PATH has it")

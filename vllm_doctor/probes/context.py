@@ -7,9 +7,11 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..cache import Cache
 from ..deadline import Deadline
 from ..errors import Skip
-from ..formats.ld_cache import read_ld_cache
+from ..formats.entry_points import EntryPoints
+from ..formats.ld_cache import LdCache
 from ..snapshot import Snapshot
 from .children import Children
 from .source_tree import SourceTree
@@ -39,6 +41,7 @@ class Context:
         self.environ: Mapping[str, str] = subject.command.environ if subject.command else os.environ
         self.cwd = subject.command.cwd if subject.command else ""
         self.children = Children(deadline, self.environ, self.cwd)
+        self.cache = Cache()
         # Arguments that the model's probes need and that no fact may hold.
         self.private: dict[str, Any] = {}
         self._deadline = deadline
@@ -61,8 +64,12 @@ class Context:
         return self._trees(vllm.folder)
 
     @functools.cached_property
-    def ld_cache(self) -> dict[str, list[str]]:
-        return read_ld_cache()
+    def ld_cache(self) -> LdCache:
+        return LdCache()
+
+    @functools.cached_property
+    def entry_points(self) -> EntryPoints:
+        return EntryPoints(self.facts.interpreter.path)
 
     def library_folders(self) -> list[str]:
         return [folder for folder in self.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]

@@ -13,6 +13,7 @@ from ..spelling import nearest
 from .context import Context
 
 _ENTRY = re.compile(r"""\n    ["'](\w+)["']:""")
+_CONVERTERS = ("int(", "float(", "bool(", "get_vllm_port", "env_with_choices(")
 _RAY_CLUSTER_FILE = "ray/ray_current_cluster"
 # Closer than for flags, since Kubernetes and images set many harmless VLLM_* names.
 _TYPO_CLOSENESS = 0.9
@@ -53,6 +54,8 @@ def environment(context: Context) -> Environment:
 
 def _expected(context: Context, name: str, value: str, entry: str) -> str | None:
     """What the value would have to be, if vLLM's code for it would raise."""
+    if not any(word in entry for word in _CONVERTERS):
+        return None
     tuple_of_one = expression(entry)
     code = ast.unparse(tuple_of_one.elts[0]) if isinstance(tuple_of_one, ast.Tuple) else ""
     code = code.replace("lambda :", "lambda:")  # Python 3.10 writes a space there.

@@ -8,7 +8,6 @@ from ..definitions import probe
 from ..facts import Install, Interpreter, Target, Torch, Vllm
 from ..formats import fatbin, shared_object
 from ..formats.binary import BinaryFile, FormatError
-from ..formats.entry_points import entry_points
 from ..formats.python_source import string_constant
 from ..formats.text_file import list_folder, read_text
 from .context import Context
@@ -33,7 +32,7 @@ def install(context: Context) -> Install:
         folder, shadow = python.next_vllm, folder
     if not folder or not _is_package(folder):
         return Install(None, torch)
-    plugins = tuple(entry.name for entry in entry_points("vllm.platform_plugins", python.path))
+    plugins = tuple(name for name, _ in context.entry_points.of("vllm.platform_plugins"))
     extensions, foreign = _extensions(folder, python)
     version, tags = _version_and_tags(folder, python)
     asked_for_cpu = context.environ.get("VLLM_TARGET_DEVICE", "").lower() == "cpu"

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .. import versions
 from ..definitions import probe
@@ -120,7 +120,9 @@ class _Import:
             else None
         )
 
-    def _fault(self, root: str, kind: LinkKind, names: list[str], asker: Loaded, provider: Loaded | None) -> LinkFault:
+    def _fault(
+        self, root: str, kind: LinkKind, names: Sequence[str], asker: Loaded, provider: Loaded | None
+    ) -> LinkFault:
         return LinkFault(
             root,
             kind,
@@ -135,13 +137,20 @@ class _Import:
         for name, found in library.needs.items():
             if found is None and not name.startswith(_DRIVER_LIBRARIES):
                 yield self._fault(root, "library", [name], library, None)
-        lacking: dict[Loaded, list[str]] = {}
+        key = ["versions", library.fingerprint, *(each.fingerprint if each else "" for each in library.needs.values())]
+        lacking = self._context.cache.remember(dict, key, lambda: self._lacking_versions(library))
+        for name, names in lacking.items():
+            yield self._fault(root, "version", names, library, library.needs[name])
+
+    def _lacking_versions(self, library: Loaded) -> dict[str, list[str]]:
+        """By the name of the library that should have them."""
+        lacking: dict[str, list[str]] = {}
         for version in library.dynamic.needed_versions().values():
             provider = library.needs.get(version.library)
             defined = self._defined_versions(provider) if provider else ()
-            if provider and defined and not version.weak and version.name not in defined:
-                lacking.setdefault(provider, []).append(version.name)
-        yield from (self._fault(root, "version", names, library, provider) for provider, names in lacking.items())
+            if defined and not version.weak and version.name not in defined:
+                lacking.setdefault(version.library, []).append(version.name)
+        return lacking
 
     def _suspects(self, root: str, libraries: list[Loaded]) -> Iterator[LinkFault]:
         """torch's own symbols run to thousands, so only those who use a library that it did not come with are read."""
@@ -154,21 +163,22 @@ class _Import:
                     stems = {each: (each.dynamic.soname or "")[3:].partition(".")[0].lower() for each in providers}
                     provider = next((each for each in providers if stems[each] in fault.names[0].lower()), None)
                     if provider:
-                        yield self._fault(root, "symbol", list(fault.names), library, provider)._replace(
-                            total=fault.total
-                        )
+                        yield self._fault(root, "symbol", fault.names, library, provider)._replace(total=fault.total)
 
     def _symbols(self, root: str, library: Loaded, scope: list[Loaded]) -> Iterator[LinkFault]:
-        needed = library.dynamic.needed_versions()
-        skipped = {number for number, version in needed.items() if version.name.startswith(_WELL_VERSIONED)}
         # Most are torch's, so its libraries are asked first.
         providers = sorted(
             dict.fromkeys(scope), key=lambda each: not re.search(r"/lib(?:c10|torch_c|cudart)", each.path)
         )
-        names = [name for name in library.dynamic.undefined(skipped) if not _NOT_OURS.match(name)]
-        missing = [name for name in names if not any(each.dynamic.may_define(name) for each in providers)]
-        if missing:
+        key = ["symbols", *(each.fingerprint for each in (library, *providers))]
+        if missing := self._context.cache.remember(tuple[str, ...], key, lambda: _missing_symbols(library, providers)):
             runtime = next((each for each in providers if "/libcudart" in each.path), None)
-            yield self._fault(
-                root, "symbol", missing, library, runtime if missing[0].lstrip("_").startswith("cuda") else None
-            )
+            is_of_runtime = missing[0].lstrip("_").startswith("cuda")
+            yield self._fault(root, "symbol", missing, library, runtime if is_of_runtime else None)
+
+
+def _missing_symbols(library: Loaded, providers: list[Loaded]) -> tuple[str, ...]:
+    needed = library.dynamic.needed_versions()
+    skipped = {number for number, version in needed.items() if version.name.startswith(_WELL_VERSIONED)}
+    names = [name for name in library.dynamic.undefined(skipped) if not _NOT_OURS.match(name)]
+    return tuple(name for name in names if not any(each.dynamic.may_define(name) for each in providers))

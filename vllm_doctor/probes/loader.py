@@ -5,6 +5,7 @@ import functools
 import os
 import re
 
+from ..cache import fingerprint
 from ..formats.binary import BinaryFile, FormatError
 from ..formats.elf_dynamic import Dynamic
 from .context import Context
@@ -15,8 +16,9 @@ _MAX_LIBRARIES = 400
 class Loaded:
     """`needs` has null for a library that was not found."""
 
-    def __init__(self, path: str, dynamic: Dynamic, parent: "Loaded | None") -> None:
-        self.path, self.dynamic, self.parent = path, dynamic, parent
+    def __init__(self, path: str, file: BinaryFile, parent: "Loaded | None") -> None:
+        self.path, self.parent = path, parent
+        self.dynamic, self.fingerprint = Dynamic(file), fingerprint(file)
         self.needs: dict[str, Loaded | None] = {}
 
     def folders(self, search_path: str | None) -> list[str]:
@@ -40,7 +42,7 @@ class Loader(contextlib.ExitStack):
 
     def __init__(self, context: Context, machine: str, system_folders: list[str]) -> None:
         super().__init__()
-        self._machine, self._cache = machine, context.ld_cache
+        self._machine, self._ld_cache = machine, context.ld_cache
         environ = context.environ
         entries = re.split("[:;]", environ["LD_LIBRARY_PATH"]) if environ.get("LD_LIBRARY_PATH") else []
         self._library_path = [os.path.join(context.cwd, entry) or "." for entry in entries]
@@ -81,21 +83,20 @@ class Loader(contextlib.ExitStack):
     def _candidates(self, name: str, parent: Loaded | None) -> list[str]:
         runpath = parent.folders(parent.dynamic.runpath) if parent else []
         rpath = parent.inherited_rpath if parent and not parent.dynamic.runpath else []
-        first, last = (
-            [f"{f}/{name}" for f in each] for each in ([*rpath, *self._library_path, *runpath], self._system_folders)
-        )
-        return [*first, *self._cache.get(name, ()), *last]
+        first = [f"{folder}/{name}" for folder in (*rpath, *self._library_path, *runpath)]
+        last = [f"{folder}/{name}" for folder in self._system_folders]
+        return [*first, *self._ld_cache.paths(name), *last]
 
     def _open(self, path: str, parent: Loaded | None) -> Loaded | None:
         if path not in self._by_path:
             try:
-                dynamic = Dynamic(self.enter_context(BinaryFile(path)))
+                library = Loaded(path, self.enter_context(BinaryFile(path)), parent)
             except (FileNotFoundError, NotADirectoryError):
                 return None
             except (OSError, FormatError) as error:
                 self.unreadable.append(f"{path} ({getattr(error, 'strerror', error)})")
                 return None
-            if dynamic.machine != self._machine:
+            if library.dynamic.machine != self._machine:
                 return None
-            self._by_path[path] = Loaded(path, dynamic, parent)
+            self._by_path[path] = library
         return self._by_path[path]

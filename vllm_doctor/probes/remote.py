@@ -1,6 +1,7 @@
 """Running a module of `travelling` in an interpreter where we need not be installed."""
 
 import ast
+import functools
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -37,10 +38,11 @@ def ask(
 ) -> Answers:
     child = children.run([*python, "-c", _BOOT, _FOLDER, module, *arguments], env, DONE.encode(), seconds)
     values: dict[str, Any] = {}
+    parse = functools.cache(ast.literal_eval)  # The driver's calls are announced for each GPU.
     # The last piece has no line end, so it may be half a message.
     for line in child.output.split("\n")[:-1]:
         if line.startswith(MARKER):
-            values |= ast.literal_eval(line.removeprefix(MARKER).strip())
+            values |= parse(line.removeprefix(MARKER).strip())
     if "broke" in values:
         raise RuntimeError(values["broke"])
     return Answers(values, DONE in child.output, child)

@@ -24,12 +24,12 @@ def inductor(facts: Snapshot) -> Iterator[Finding]:
 
     It stays quiet for other models, if vLLM patches this torch itself, if compilation is off, and on GPU builds.
     """
-    vllm, table = installed_vllm(facts), known("cpu")["vecmask"]
+    vllm = installed_vllm(facts)
     if not may_run_on_cpu(vllm):
         yield passed("This is not a CPU build of vLLM.")
         return
     generator, source, torch = facts.inductor, facts.source, facts.install.torch
-    version = torch.version if torch else None
+    version, table = torch.version if torch else None, known("cpu")["vecmask"]
     has_bug = versions.within(version, table["torch"]) if generator.vecmask_bug is None else generator.vecmask_bug
     has_trigger = versions.within(vllm.version, table["vllm"]) if source.strided_mrope is None else source.strided_mrope
     config = config_if_known(facts)

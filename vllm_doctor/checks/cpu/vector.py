@@ -27,10 +27,10 @@ def vector(facts: Snapshot) -> Iterator[Finding]:
 
     AMX is reported but never demanded, as vLLM tests for it. GPU builds pass.
     """
-    python, table = facts.interpreter, known("cpu")
     if not may_run_on_cpu(installed_vllm(facts)):
         yield passed("This is not a CPU build of vLLM.")
         return
+    python, table = facts.interpreter, known("cpu")
     machine = versions.machine_family(python.machine)
     if python.cpu_features is None or machine not in table["baseline"]:
         raise Skip(f"Vector features are not read for {python.machine} on {python.platform}.")

@@ -12,6 +12,7 @@ from .settings import READ_ARGUMENTS
 SERVER_FILES = tuple(f"entrypoints/{folder}/cli_args.py" for folder in ("common", "launchers", "openai"))
 _PARSER_FILES = ("utils/argparse_utils.py", "utils/__init__.py", "utils.py")
 _DECLARATION = re.compile(r"""add_argument\(\s*((?:["']-[\w-]+["'],?\s*)+)""")
+_EDIT = re.compile(r"""kwargs\[["'](\w+)["']\]\[["'](\w+)["']\](?=(.*))""")
 _SHORT_NAMES = {
     "tensor_parallel_size": "-tp",
     "pipeline_parallel_size": "-pp",
@@ -25,6 +26,8 @@ _SHORT_NAMES = {
     "compilation_config": "-cc",
     "nnodes": "-n",
 }
+# The other classes are built, and test their bounds, only if their feature is on.
+_ALWAYS_BUILT = ("ModelConfig", "CacheConfig", "ParallelConfig", "SchedulerConfig", "UVAOffloadConfig")
 _TYPES: dict[str, Value] = {"int": "int", "float": "float", "human_readable_int": "size", "json.loads": "json"}
 _NARGS: dict[object, Shape] = {"?": "optional", "+": "many"}
 
@@ -56,11 +59,11 @@ class FlagTable:
             for class_name in re.findall(r"^class (\w*FrontendArgs)\b", self._server, re.M)
             for field in re.findall(r"\n    (\w+): ", class_fields(self._server, class_name))
         }
+        self._edits = _EDIT.findall(self.source)
         # Two releases add these in a loop.
         self._in_loop = re.findall(r'\("(--[\w-]+)", (?:str|bool)\)', self._engine)
-        if re.search(
-            r"""add_argument\(\s*(?:f["']|\*)""", self._engine
-        ):  # Flags made from names: any field may have one.
+        # Where flags are made from names, any field may have one.
+        if re.search(r"""add_argument\(\s*(?:f["']|\*)""", self._engine):
             fields = re.findall(r"\n    (\w+): ", class_fields(self._engine, "EngineArgs"))
             self._in_loop += [name for name in map(_spelled, fields) if name not in self._calls]
         self.complete = {"--tensor-parallel-size", "--port"} <= {*self._calls, *self._server_fields}
@@ -124,22 +127,15 @@ class FlagTable:
         takes = fields.of_class(owner[1], match[2])
         if takes.value == "int" and match[2] in strings(self._sizes()):
             takes = takes._replace(value="size")
-        # The other classes are built only if their feature is on.
-        always_built = owner[1] in (
-            "ModelConfig",
-            "CacheConfig",
-            "ParallelConfig",
-            "SchedulerConfig",
-            "UVAOffloadConfig",
-        )
-        return self._as_adjusted(match[2], takes if always_built else takes._replace(bounds=()))
+
+        return self._as_adjusted(match[2], takes if owner[1] in _ALWAYS_BUILT else takes._replace(bounds=()))
 
     def _sizes(self) -> str:
         return definition(self._engine, "_compute_kwargs") or definition(self._engine, "get_kwargs")
 
     def _as_adjusted(self, field: str, takes: Takes) -> Takes:
         """vLLM edits some flags after deriving them from their fields."""
-        edits = dict(re.findall(rf"""kwargs\[["']{field}["']\]\[["'](\w+)["']\](.*)""", self.source))
+        edits = {key: rest for name, key, rest in self._edits if name == field}
         if "nargs" in edits and takes.shape == "many":
             takes = takes._replace(shape="one")
         if edits.keys() & {"type", "choices", "action"}:

@@ -5,7 +5,6 @@ from typing import Any
 
 from ...errors import Skip
 from ...facts import Config, Support
-from ...formats.entry_points import entry_point_values
 from ...spelling import nearest
 from ..context import Context
 from ..interpreter import is_calling_python
@@ -24,7 +23,7 @@ def read(context: Context) -> Support:
     except Skip:
         config = None
     support = _architecture(context, config) if config else Support()
-    plugins = entry_point_values(_PLUGIN_GROUPS, context.facts.interpreter.path)
+    plugins = dict(context.entry_points.of(*_PLUGIN_GROUPS))
     support = support._replace(plugins=tuple(name for name, value in plugins.items() if not value.startswith("vllm.")))
     methods = {settings.quantization, config.quantization.method if config and config.quantization else None}
     if not (named := sorted(filter(None, methods))):

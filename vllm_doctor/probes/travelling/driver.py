@@ -29,6 +29,7 @@ def main(pynvml_folder: str) -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     sys.path.append(pynvml_folder)
+    _put_off_ctypes_util()
     import pynvml
 
     try:
@@ -38,6 +39,20 @@ def main(pynvml_folder: str) -> None:
         if not _WINDOWS:
             raise
         os._exit(1)  # There ctypes turns a crash in native code into OSError.
+
+
+def _put_off_ctypes_util() -> None:
+    """pynvml imports `find_library` and never calls it. That import would be a third of this child's time."""
+
+    def find_library(name: str) -> str | None:
+        if sys.modules.get("ctypes.util") is stand_in:
+            del sys.modules["ctypes.util"]
+        from ctypes.util import find_library
+
+        return find_library(name)
+
+    stand_in = sys.modules["ctypes.util"] = type(sys)("ctypes.util")
+    vars(stand_in)["find_library"] = find_library
 
 
 class _Nvml:

@@ -33,6 +33,7 @@ class Agent:
     def examine(self, request: dict[str, Any]) -> dict[str, Any]:
         """The node's snapshot as text, and the port at which it greets its peers."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("PREFLIGHT_")}
+        env["PREFLIGHT_NO_CACHE"] = "1"  # Nothing is left on the node.
         with tempfile.TemporaryDirectory(prefix="vllm-doctor-") as folder:
             zipfile.ZipFile(self._bundle).extractall(folder)
             child = subprocess.run(

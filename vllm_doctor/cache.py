@@ -1,0 +1,126 @@
+"""What is dear to read, kept between runs on Linux. A cache that is in any doubt counts as empty."""
+
+import contextlib
+import json
+import os
+import stat
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
+
+from . import option_variables
+from .codec import ShapeError, decode, encode
+from .deadline import Deadline, Overdue, Task
+from .formats.binary import BinaryFile, FormatError
+from .knowledge import data_file
+
+T = TypeVar("T")
+
+MAX_BYTES = 2**20
+_MAX_ENTRIES = 256
+# How long a cache on a stalled mount may hold a run up, and what share of its time.
+_PATIENCE, _SHARE = 1.0, 0.1
+# Some file systems keep times to two seconds, so a file this new may change again unseen.
+_SETTLED_NS = 2 * 10**9
+# A library's build id is in its first page.
+_SAMPLE_BYTES = 4096
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))
+_OWN_FOLDERS = ("", "facts", "formats", "probes")
+
+
+class Cache:
+    """Holds only what follows from files' contents alone. It starts empty, and is not saved unless it was loaded."""
+
+    def __init__(self) -> None:
+        self._path: str | None = None
+        self._release = ""
+        self._stored: dict[str, Any] = {}
+        self._used: dict[str, Any] = {}
+
+    def load(self, deadline: Deadline) -> None:
+        if sys.platform == "linux" and not option_variables.switch("no_cache"):
+            with contextlib.suppress(OSError, Overdue):
+                self._path, self._release, self._stored = Task(_find).result(_patience(deadline))
+
+    def remember(self, kind: type[T], key: Iterable[str | None], compute: Callable[[], T]) -> T:
+        """`key` has a name, and the `fingerprint` of each file that `compute` reads. A `dict` is kept as plain data."""
+        parts = list(key)
+        if self._path is None or None in parts:
+            return compute()
+        name = "\0".join([self._release, *map(str, parts)])
+        with contextlib.suppress(KeyError, ShapeError):
+            self._used[name] = data = self._stored[name]
+            return cast(T, data if kind is dict else decode(kind, data, "the cache"))
+        value = compute()
+        self._used[name] = encode(value)
+        return value
+
+    def save(self, deadline: Deadline) -> None:
+        path, used = self._path, dict(self._used)
+        if path is None or used.keys() <= self._stored.keys():
+            return
+        entries = [*used.items(), *(entry for entry in self._stored.items() if entry[0] not in used)]
+        with contextlib.suppress(OSError, Overdue):
+            Task(lambda: _write(path, dict(entries[:_MAX_ENTRIES]))).result(_patience(deadline))
+
+
+def fingerprint(file: BinaryFile) -> str | None:
+    """Differs once the file does. None for a file that may still be being written."""
+    identity = _identity(file.status)
+    return identity and f"{identity}:{zlib.crc32(file.read(0, min(file.size, _SAMPLE_BYTES))):x}"
+
+
+def _patience(deadline: Deadline) -> float:
+    return min(_PATIENCE, _SHARE * deadline.left)
+
+
+def _identity(status: os.stat_result) -> str | None:
+    if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+        return None
+    return f"{status.st_ino:x}:{status.st_size:x}:{status.st_mtime_ns:x}:{status.st_ctime_ns:x}"
+
+
+def _find() -> tuple[str | None, str, dict[str, Any]]:
+    """The file, a mark for this very copy of the doctor, and the entries."""
+    # As platformdirs would say, whose import costs a quarter of what the cache saves.
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    # The base is never created: with our owner and mode, the engine's user might not be able to write it.
+    if not os.path.isabs(base) or os.stat(base).st_uid != os.geteuid():
+        return None, "", {}
+    folders = [*(os.path.join(_PACKAGE, name) for name in _OWN_FOLDERS), os.path.dirname(data_file("gpu.toml"))]
+    own = [_identity(entry.stat()) for folder in folders for entry in os.scandir(folder) if entry.is_file()]
+    if None in own:
+        return None, "", {}
+    path = os.path.join(base, "vllm-preflight", "files.cache")
+    return path, f"{zlib.crc32(repr(own).encode()):x}", _read(path)
+
+
+def _read(path: str) -> dict[str, Any]:
+    try:
+        with BinaryFile(path) as file:
+            is_private = file.status.st_uid == os.geteuid() and not file.status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            data = file.read(0, file.size) if is_private and file.size <= MAX_BYTES else b""
+        checksum, _, text = data.partition(b"\n")
+        entries = json.loads(text) if checksum == _checksum(text) else None
+    except (OSError, FormatError, ValueError, RecursionError):
+        return {}
+    return entries if isinstance(entries, dict) else {}
+
+
+def _write(path: str, entries: dict[str, Any]) -> None:
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(os.path.dirname(path), 0o700)
+    part = f"{path}.{os.urandom(4).hex()}"
+    try:
+        with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(_checksum(text) + b"\n" + text)
+        os.replace(part, path)
+    except OSError:
+        os.unlink(part)
+
+
+def _checksum(text: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(text)
