@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from . import option_variables, versions
 from .definitions import Probe
-from .errors import ProbeBroke, Skip, UsageError
+from .errors import Skip, UsageError, if_known
 from .facts import Compilers, Driver, DriverLibrary, Gpu, Host
 from .hardware_names import MAX_GPUS, NamedDriver, NamedGpu, read_driver, read_gpu
 from .knowledge import known
@@ -36,7 +36,7 @@ class Assumption(NamedTuple):
         """With a driver that shows the assumed hardware. The real one is asked only for what is not stated."""
 
         def driver(context: Context) -> Driver | None:
-            real = None if self.gpu and self.driver else _if_known(lambda: probes["driver"].function(context))
+            real = None if self.gpu and self.driver else if_known(lambda: probes["driver"].function(context))
             assumed = self.driver_fact(real if isinstance(real, Driver) else None, context.facts)
             if assumed is None:
                 raise Skip("There is no GPU to assume a driver for.")
@@ -55,7 +55,7 @@ class Assumption(NamedTuple):
 
     def _gpus(self, real: Driver | None, facts: Snapshot) -> tuple[Gpu, ...]:
         if self.gpu:
-            return (self.gpu.gpu,) * (self.gpu.number or min(_if_known(lambda: facts.launch.workers) or 1, MAX_GPUS))
+            return (self.gpu.gpu,) * (self.gpu.number or min(if_known(lambda: facts.launch.workers) or 1, MAX_GPUS))
         found = (real.cuda.gpus or real.nvml.gpus or ()) if real else ()
         return tuple(
             Gpu(each.name, each.uuid, each.capability, each.multiprocessors, memory=each.memory) for each in found
@@ -65,7 +65,7 @@ class Assumption(NamedTuple):
         """Leaves out what is true of this machine alone: its choice of GPUs, and that it has no driver to link with."""
         entries = dict(facts.entries)
         if "driver" in entries:
-            entries["driver"] = self.driver_fact(_if_known(lambda: facts.driver), facts)
+            entries["driver"] = self.driver_fact(if_known(lambda: facts.driver), facts)
             if entries["driver"] is None:
                 raise UsageError("--assume-driver needs --assume-gpu here, as no GPU answers")
         if isinstance(host := entries.get("host"), Host):
@@ -83,7 +83,7 @@ class Assumption(NamedTuple):
             count = f"{self.gpu.number} x " if self.gpu.number else ""
             many = "" if self.gpu.number else ", as many as the launch needs"
             parts.append(f"{count}{gpu.name} ({versions.sm(gpu.capability or (0, 0))}) {memory}{many}")
-        if (driver := _if_known(lambda: facts.driver)) and driver.cuda_version:
+        if (driver := if_known(lambda: facts.driver)) and driver.cuda_version:
             unstated = "" if self.driver else ", which is this host's or else the newest that we know"
             parts.append(f"a driver with CUDA {versions.dotted(driver.cuda_version)}{unstated}")
         return f"Assumed: {'; '.join(parts)}."
@@ -100,10 +100,3 @@ def _read(read: Callable[[str], T], value: object, option: str) -> T | None:
         return None if value is None else read(str(value))
     except UsageError as error:
         raise UsageError(f"--{option.replace('_', '-')}: {error}") from None
-
-
-def _if_known(get: Callable[[], T]) -> T | None:
-    try:
-        return get()
-    except (Skip, ProbeBroke):
-        return None

@@ -1,9 +1,13 @@
 """The exceptions that cross module boundaries."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from .report import Report
+
+
+T = TypeVar("T")
 
 
 class UsageError(ValueError):
@@ -34,3 +38,11 @@ def describe(error: BaseException) -> str:
         return f"{type(error).__name__}: {error}"
     except Exception:
         return type(error).__name__
+
+
+def if_known(get: Callable[[], T]) -> T | None:
+    """For what has an answer without a fact too: None in place of a skip."""
+    try:
+        return get()
+    except (Skip, ProbeBroke):
+        return None

@@ -1,7 +1,7 @@
 """A host's facts as they would be with a build of the catalogue installed."""
 
 from .. import versions
-from ..errors import ProbeBroke, Skip
+from ..errors import if_known
 from ..facts import Config, Install, LinkFault, Links, Packages, Ptxas, Support, Toolkit, Torch, Vllm
 from ..rules.model import config_if_known, registered_name
 from ..snapshot import Snapshot
@@ -46,10 +46,7 @@ def _links(facts: Snapshot, build: Build) -> Links:
 def _support(facts: Snapshot, build: Build) -> Support:
     config = config_if_known(facts)
     support = _architecture(facts, build, config) if config and config.architectures else Support()
-    try:
-        asked = facts.launch.settings.quantization
-    except (Skip, ProbeBroke):
-        asked = None
+    asked = if_known(lambda: facts.launch.settings.quantization)
     named = [name for name in (asked, config and config.quantization and config.quantization.method) if name]
     methods = (method for name in named for method in (name, f"{name}_marlin") if method in build.quantizers)
     return support._replace(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..deadline import Deadline, Overdue, Task
-from ..errors import ProbeBroke, Skip, UsageError
+from ..errors import UsageError, if_known
 from ..facts import Absence
 from ..probes.children import Children
 from ..probes.remote import Answers, ask
@@ -146,8 +146,5 @@ def _absence(node: Mapping[str, Any], answer: Any, reached: Any, deadline: Deadl
 
 
 def _can_work(facts: Snapshot) -> bool:
-    try:
-        vllm = facts.install.vllm
-    except (Skip, ProbeBroke):
-        vllm = None
+    vllm = if_known(lambda: facts.install.vllm)
     return bool(gpus_if_known(facts)) or (vllm is not None and vllm.target not in ("cuda", "rocm", "unknown"))

@@ -1,8 +1,8 @@
 """One line on what the host has, whatever is missing from it."""
 
-from collections.abc import Callable
+import functools
 
-from ..errors import ProbeBroke, Skip
+from ..errors import if_known
 from ..rules.cpu import feature_words
 from ..rules.gpus import counted, driver_words
 from ..snapshot import Snapshot
@@ -13,7 +13,8 @@ _HEADLINE_FEATURES = ("avx2", "avx512f", "amx_tile", "asimd", "bf16", "sve", "sv
 
 
 def host_line(facts: Snapshot) -> str:
-    return "; ".join(filter(None, (_if_known(part, facts) for part in (_system, _gpus, _packages)))) or "unknown"
+    parts = (if_known(functools.partial(part, facts)) for part in (_system, _gpus, _packages))
+    return "; ".join(filter(None, parts)) or "unknown"
 
 
 def hardware_line(facts: Snapshot) -> str:
@@ -21,14 +22,7 @@ def hardware_line(facts: Snapshot) -> str:
     python = facts.interpreter
     system = f"{_SYSTEMS.get(python.platform, python.platform)} {python.machine}"
     glibc = f"glibc {python.glibc}" if python.glibc else ""
-    return "; ".join(filter(None, (system, glibc, _if_known(_gpus, facts), f"Python {python.version}")))
-
-
-def _if_known(part: Callable[[Snapshot], str], facts: Snapshot) -> str:
-    try:
-        return part(facts)
-    except (Skip, ProbeBroke):
-        return ""
+    return "; ".join(filter(None, (system, glibc, if_known(lambda: _gpus(facts)), f"Python {python.version}")))
 
 
 def _system(facts: Snapshot) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from ..errors import ProbeBroke, Skip
+from ..errors import if_known
 from ..facts import Step
 from ..findings import Finding, passed, problem
 from ..knowledge import known
@@ -25,10 +25,7 @@ _REFUTED_BY = {
 
 
 def steps_run(facts: Snapshot) -> tuple[Step, ...]:
-    try:
-        return facts.deep.steps
-    except (Skip, ProbeBroke):
-        return ()
+    return if_known(lambda: facts.deep.steps) or ()
 
 
 def blamed_check(step: Step) -> str | None:

@@ -1,6 +1,6 @@
 """The dtype that a launch ends up with. Source: _get_and_verify_dtype in vLLM."""
 
-from ..errors import ProbeBroke, Skip
+from ..errors import if_known
 from ..facts import Version
 from ..snapshot import Snapshot
 from .model import config_if_known, is_pooling
@@ -25,9 +25,8 @@ def resolved_dtype(facts: Snapshot, gpu: Version) -> str | None:
     if asked_dtype(facts) or config is None or config.dtype is None:
         return asked_dtype(facts)
     stored = config.dtype.removeprefix("torch.")
-    try:
-        falls_back = facts.engine.dtype_falls_back
-    except (Skip, ProbeBroke):
+    falls_back = if_known(lambda: facts.engine.dtype_falls_back)
+    if falls_back is None:
         return None
     if not falls_back:
         return "float16" if stored == "float32" else stored

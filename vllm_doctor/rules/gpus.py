@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .. import versions
-from ..errors import ProbeBroke, Skip
+from ..errors import Skip, if_known
 from ..facts import Gpu, Version
 from ..snapshot import Snapshot, remembered
 from .mask import read_mask
@@ -100,10 +100,7 @@ def gpus_that_count(facts: Snapshot) -> list[VisibleGpu]:
 
 def gpus_if_known(facts: Snapshot) -> list[VisibleGpu]:
     """For a check that has a verdict without them too."""
-    try:
-        return visible_gpus(facts)
-    except (Skip, ProbeBroke):
-        return []
+    return if_known(lambda: visible_gpus(facts)) or []
 
 
 def one_of_each_kind(gpus: Iterable[VisibleGpu]) -> list[VisibleGpu]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Container
 
-from ..errors import ProbeBroke, Skip
+from ..errors import Skip, if_known
 from ..facts import Config, Support
 from ..knowledge import known
 from ..snapshot import Snapshot, remembered
@@ -23,17 +23,11 @@ def read_config(facts: Snapshot) -> Config:
 
 @remembered
 def config_if_known(facts: Snapshot) -> Config | None:
-    try:
-        return facts.model.config if facts.launch.given else None
-    except (Skip, ProbeBroke):
-        return None
+    return if_known(lambda: facts.model.config if facts.launch.given else None)
 
 
 def support_if_known(facts: Snapshot) -> Support:
-    try:
-        return facts.support
-    except (Skip, ProbeBroke):
-        return Support()
+    return if_known(lambda: facts.support) or Support()
 
 
 def registered_name(name: str, registry: Container[str], suffixes: Collection[str]) -> str | None:
@@ -60,9 +54,6 @@ def may_be_pooling(facts: Snapshot) -> bool:
     """For a model that was not read, only its name can tell."""
     settings = facts.launch.settings
     words = re.findall(r"[a-z0-9]+", (settings.model or "").lower())
-    hinted = (
-        any(word.startswith(hint) or word.endswith(hint) for word in words for hint in known("model")["pooling_names"])
-        if words
-        else False
-    )
-    return hinted and settings.pooling is None and config_if_known(facts) is None
+    hints = tuple(known("model")["pooling_names"])
+    is_hinted = any(word.startswith(hints) or word.endswith(hints) for word in words)
+    return is_hinted and settings.pooling is None and config_if_known(facts) is None

@@ -2,26 +2,21 @@
 
 from typing import Any
 
-from ..errors import ProbeBroke, Skip
+from ..errors import if_known
 from ..knowledge import known
 from ..snapshot import Snapshot
 
 
 def _installed(facts: Snapshot) -> list[dict[str, Any]]:
-    try:
-        return [pair for pair in known("install")["pair"] if pair["code"] in facts.packages.pairs]
-    except (Skip, ProbeBroke):
-        return []
+    codes = if_known(lambda: facts.packages.pairs) or ()
+    return [pair for pair in known("install")["pair"] if pair["code"] in codes]
 
 
 def _has_tokenizer(facts: Snapshot) -> bool:
-    try:
-        model, launch = facts.model, facts.launch
-    except (Skip, ProbeBroke):
+    model = if_known(lambda: facts.model)
+    if model is None or model.config is None:
         return False
-    return (
-        "tokenizer_config.json" in model.json_files and model.config is not None and not launch.settings.own_tokenizer
-    )
+    return "tokenizer_config.json" in model.json_files and not facts.launch.settings.own_tokenizer
 
 
 def fatal_pairs(facts: Snapshot) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """How far a verdict reaches for each kind of launch."""
 
-from ..errors import ProbeBroke, Skip
+from ..errors import Skip, if_known
 from ..facts import Launch, LaunchKind
 from ..findings import Finding, Setting
 from ..snapshot import Snapshot
@@ -11,10 +11,7 @@ NO_ENGINE = "This launch starts no engine."
 
 
 def kind_of(facts: Snapshot) -> LaunchKind:
-    try:
-        return facts.launch.kind
-    except (Skip, ProbeBroke):
-        return "unknown"
+    return if_known(lambda: facts.launch.kind) or "unknown"
 
 
 def given_launch(facts: Snapshot) -> Launch:
@@ -40,9 +37,8 @@ def for_unknown_launch(check_id: str, finding: Finding) -> Finding:
 
 
 def notes(facts: Snapshot) -> list[str]:
-    try:
-        launch = facts.launch
-    except (Skip, ProbeBroke):
+    launch = if_known(lambda: facts.launch)
+    if launch is None:
         return []
     inner = "vllm-doctor run -- vllm serve ..."
     found = [*launch.remarks, *(pair_notes(facts) if launch.kind not in ("client", "elsewhere") else ())]
@@ -54,9 +50,8 @@ def notes(facts: Snapshot) -> list[str]:
         found.append(
             f"'{launch.program}' does not show us vLLM's arguments. For a full verdict, end it in: exec {inner}"
         )
-    try:
-        model = facts.model
-    except (Skip, ProbeBroke):
+    model = if_known(lambda: facts.model)
+    if model is None:
         return found
     if model.config is None and not model.faults:
         found.append(

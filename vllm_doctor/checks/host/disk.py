@@ -1,8 +1,7 @@
-import contextlib
 from collections.abc import Iterator
 
 from ...definitions import check
-from ...errors import ProbeBroke, Skip
+from ...errors import if_known
 from ...facts import Folder
 from ...findings import Finding, passed, problem
 from ...fixes.shell import set_variables
@@ -50,8 +49,8 @@ def _written(facts: Snapshot) -> dict[str, bool]:
     if vllm.target == "cuda":
         written |= {"flashinfer": is_imported(facts)} if "flashinfer" in packages else {}
         written |= {"triton": False} if "triton" in packages else {}
-    with contextlib.suppress(Skip, ProbeBroke):
-        written |= {"hub": True} if facts.model.pending or facts.model.origin == "hub" else {}
+    if if_known(lambda: facts.model.pending or facts.model.origin == "hub"):
+        written["hub"] = True
     return written | {"temporary": True}
 
 

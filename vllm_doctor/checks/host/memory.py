@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from ...definitions import check
-from ...errors import ProbeBroke, Skip
+from ...errors import Skip, if_known
 from ...findings import Finding, fail, passed, problem
 from ...fixes.shell import flag
 from ...report import Fix
@@ -71,15 +71,9 @@ def memory(facts: Snapshot) -> Iterator[Finding]:
 
 def _model_memory(facts: Snapshot, workers: int) -> tuple[float, float]:
     settings = facts.launch.settings
-    try:
-        model = facts.model
-    except (Skip, ProbeBroke):
-        model = None
-    share = (
-        weights_need(facts, settings._replace(cpu_offload_gb=0), model.config, model.weights, None)
-        if model and model.weights
-        else None
-    )
+    model, share = if_known(lambda: facts.model), None
+    if model and model.weights:
+        share = weights_need(facts, settings._replace(cpu_offload_gb=0), model.config, model.weights, None)
     if installed_vllm(facts).target != "cpu":
         offloaded = min(settings.cpu_offload_gb * GIB, share.least if share else 0) * workers
         return offloaded, offloaded

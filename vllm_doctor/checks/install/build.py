@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from ... import versions
 from ...definitions import check
-from ...errors import ProbeBroke, Skip
+from ...errors import Skip, if_known
 from ...facts import Library, Torch, Vllm
 from ...findings import Finding, fail, passed, problem
 from ...fixes.shell import pip_install
@@ -80,10 +80,9 @@ def _not_installed(facts: Snapshot) -> Finding:
 
 
 def _has_nvidia_gpu(facts: Snapshot) -> bool:
-    try:
-        return bool(facts.driver_files.pci_gpus or facts.driver.nvml.gpus or facts.driver.cuda.gpus)
-    except (Skip, ProbeBroke):
-        return True  # Not known: give the usual advice.
+    """Where that is not known, the usual advice is the best."""
+    found = if_known(lambda: bool(facts.driver_files.pci_gpus or facts.driver.nvml.gpus or facts.driver.cuda.gpus))
+    return found is not False
 
 
 def _missing_extensions(facts: Snapshot, vllm: Vllm) -> Iterator[Finding]:

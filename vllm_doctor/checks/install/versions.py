@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from ...definitions import check
-from ...errors import ProbeBroke, Skip
+from ...errors import if_known
 from ...facts import Violation
 from ...findings import Finding, fail, passed, problem, warn
 from ...fixes.shell import pip_install
@@ -79,10 +79,7 @@ def _stale(facts: Snapshot, name: str) -> Finding:
 
 
 def _torchvision(facts: Snapshot) -> Iterator[Finding]:
-    try:
-        faults = [fault for fault in facts.links.faults if fault.root == "torchvision"]
-    except (Skip, ProbeBroke):
-        return
+    faults = [fault for fault in if_known(lambda: facts.links.faults) or () if fault.root == "torchvision"]
     found = facts.packages.versions
     for fault in faults[:1]:
         torch = found.get("torch", "").partition("+")[0]

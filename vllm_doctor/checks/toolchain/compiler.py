@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from ...definitions import check
-from ...errors import ProbeBroke, Skip
+from ...errors import if_known
 from ...findings import Finding, passed, problem
 from ...fixes.shell import command_line, flag, pip_install, set_variables
 from ...report import Fix
@@ -38,7 +38,8 @@ def compiler(facts: Snapshot) -> Iterator[Finding]:
         doubt = doubt or (None if compiles(facts) else "the model runs no Triton kernel")
         yield from _host_tools(facts, "Triton", found.missing_c, "gcc", doubt, [])
         yield from _libcuda(facts, doubt)
-    for use in _flashinfer_builds(facts) if vllm.target == "cuda" else ():
+    builds = if_known(lambda: _flashinfer_builds(facts)) if vllm.target == "cuda" else None
+    for use in builds or ():
         if found.missing_cxx:
             yield _lacks("compiler-missing", "FlashInfer", found.missing_cxx, use.doubt, [_install("g++")])
         if facts.toolkit.ninja is None:
@@ -49,11 +50,8 @@ def compiler(facts: Snapshot) -> Iterator[Finding]:
 
 
 def _flashinfer_builds(facts: Snapshot) -> list[Use]:
-    try:
-        flashinfer = facts.toolkit.flashinfer
-        return uses(facts)[:1] if flashinfer and not flashinfer.prebuilt and not facts.toolkit.nvcc_error else []
-    except (Skip, ProbeBroke):
-        return []
+    flashinfer = facts.toolkit.flashinfer
+    return uses(facts)[:1] if flashinfer and not flashinfer.prebuilt and not facts.toolkit.nvcc_error else []
 
 
 def _install(package: str) -> Fix:

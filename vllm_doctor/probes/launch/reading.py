@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...errors import ProbeBroke, Skip
+from ...errors import if_known
 from ...facts import ArgumentFault, Launch
 from ...formats.python_source import class_fields, definition
 from ...spelling import nearest
@@ -28,17 +28,10 @@ def read(context: Context) -> Launch:
     command = context.subject.command
     if command and command.kind == "elsewhere":
         return Launch(kind="elsewhere", program=command.name)
-    try:
-        tree = context.vllm_source
-    except (Skip, ProbeBroke):
-        tree = None
-    launch, values = read_with(context.subject, tree)
+    launch, values = read_with(context.subject, if_known(lambda: context.vllm_source))
     context.private |= {"hf_overrides": as_data(values.get("hf_overrides")), "hf_token": values.get("hf_token")}
     if command and not context.subject.python:
-        try:
-            return launch._replace(may_have_own_vllm=not launch_python(command).certain)
-        except Skip:
-            return launch._replace(may_have_own_vllm=True)
+        return launch._replace(may_have_own_vllm=not if_known(lambda: launch_python(command).certain))
     return launch
 
 
