@@ -1,5 +1,6 @@
 import ast
 import re
+import shutil
 import sys
 
 import pytest
@@ -13,10 +14,10 @@ PACKAGE = REPOSITORY / "vllm_doctor"
 
 # Each may import only from those before it.
 LAYERS = """
-    version spelling safe_text errors deadline knowledge option_types option_variables formats facts versions report
-    findings codec cache snapshot definitions snapshot_file rules fixes hardware_names checks probes registry policy
-    collect outcomes assumptions catalogue render judge request logs advice cluster examine doctor plugin cli __init__
-    __main__
+    version spelling safe_text errors deadline knowledge option_types option_variables formats facts versions
+    requirements report findings codec cache snapshot definitions snapshot_file rules fixes hardware_names checks
+    probes registry policy collect outcomes assumptions catalogue render judge request logs advice cluster examine
+    doctor plugin cli __init__ __main__
 """.split()  # noqa: SIM905
 
 
@@ -71,3 +72,16 @@ def test_every_code_is_in_the_manual_and_in_a_test(check):
     assert manual and {"".join(groups) for groups in used} <= manual
     tests = "".join(path.read_text() for path in (REPOSITORY / "tests").rglob("test_*.py"))
     assert [code for code in manual if code not in tests] == []
+
+
+def test_the_contributors_check_needs_no_other_file(healthy, tmp_path):
+    example = re.search(r"```python\n(.*?)```", (REPOSITORY / "docs/contributing.md").read_text(), re.S)[1]
+    for name in ("vllm_doctor", "checks"):
+        shutil.copytree(REPOSITORY / name, tmp_path / "clone" / name)
+    (tmp_path / "clone/vllm_doctor/checks/gpu/display.py").write_text(example)
+    healthy.env["PYTHONPATH"] = f"{healthy.site}:{tmp_path / 'clone'}"
+    assert healthy.judge().status("gpu.display") == "pass"
+    with_desktop = healthy.judge_edited(
+        driver={"nvml": {"status": 0, "gpus": [{"processes": [{"pid": 9, "name": "Xorg"}]}]}}
+    )
+    assert with_desktop.problems["gpu.display"] == "warn has-desktop"

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from . import versions
 from .assumptions import LIVE_CHECKS, Assumption
 from .catalogue.builds import catalogue
 from .catalogue.named_releases import best_of
@@ -21,7 +22,7 @@ from .report import FIT, SCHEMA, UNFIT
 from .rules import scope
 from .rules.gpus import gpus_if_known
 from .rules.model import config_if_known
-from .safe_text import printable, redactor
+from .safe_text import cleaner
 from .snapshot import Snapshot
 
 
@@ -54,12 +55,12 @@ class Advice(NamedTuple):
             "notes": list(self.notes),
             "measured": catalogue().measured,
             "best": self.best and self.best.build.vllm,
-            "cuda_for_newest": self.full_driver and "{}.{}".format(*self.full_driver),
+            "cuda_for_newest": self.full_driver and versions.dotted(self.full_driver),
             "builds": [self._build(verdict) for verdict in self.verdicts],
         }
 
     def _build(self, verdict: Verdict) -> dict[str, Any]:
-        build, redact = verdict.build, redactor()
+        build, clean = verdict.build, cleaner()
         return {
             "vllm": build.vllm,
             "source": "pypi",
@@ -68,7 +69,7 @@ class Advice(NamedTuple):
             "torch": build.torch,
             "released": build.released,
             "problems": [
-                {"id": each.id, "status": each.status, "code": each.code, "summary": printable(redact(each.summary))}
+                {"id": each.id, "status": each.status, "code": each.code, "summary": clean(each.summary)}
                 for each in verdict.problems
             ],
         }
@@ -102,10 +103,10 @@ def advise(subject: Subject, assumed: Assumption | None, saved: Snapshot | None,
         of_build, newest = Judge(facts), verdicts[0].build
         drivers = [of_build.lowest_driver(newest, ["fit"]), of_build.lowest_driver(newest, ["fit", "partial"])]
     has = facts.driver.cuda_version if any(drivers) else None
-    redact = redactor()
+    clean = cleaner()
     return Advice(
-        printable(redact(hardware_line(facts))),
-        tuple(printable(redact(note)) for note in notes),
+        clean(hardware_line(facts)),
+        tuple(map(clean, notes)),
         verdicts,
         {each.build.vllm: install_command(facts, each.build) for each in verdicts},
         *(cuda if cuda and has and cuda > has else None for cuda in drivers),

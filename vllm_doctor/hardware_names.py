@@ -8,11 +8,11 @@ from .errors import UsageError
 from .facts import Gpu, Version
 from .knowledge import known
 from .rules.releases import cuda_of
+from .rules.sizes import MIB
 from .spelling import nearest
 
 MAX_GPUS = 1024
 _LONGEST_NAME = 100
-_MIB = 2**20
 # A size on the box is up to this share off what the driver shows.
 _SIZE_TOLERANCE = 0.1
 _COUNT = re.compile(
@@ -53,7 +53,7 @@ def read_gpu(text: str) -> NamedGpu:
     shown = entry["mib"] * ("laptop" not in name and not is_a_slice)
     # A Grace Hopper is named for its CPU's memory.
     mib = _memory(model, shown, next((int(size) for size in sizes if int(size) < 400), None))
-    gpu = Gpu(model, None, versions.parse(entry["capability"]), entry.get("multiprocessors"), memory=mib and mib * _MIB)
+    gpu = Gpu(model, None, versions.parse(entry["capability"]), entry.get("multiprocessors"), memory=mib and mib * MIB)
     return NamedGpu(gpu, number, entry.get("arm", False))
 
 

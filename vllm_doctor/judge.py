@@ -11,17 +11,13 @@ from .registry import Registry
 from .render.host_line import host_line
 from .report import WORST_FIRST, Fix, Report, Result
 from .rules import scope
-from .safe_text import printable, redactor
+from .safe_text import cleaner
 from .snapshot import Snapshot
 
 
 def judge(snapshot: Snapshot, registry: Registry, policy: Policy, deadline: Deadline) -> Report:
     results = results_of(snapshot, registry, policy, deadline, {})
-    redact = redactor()
-
-    def clean(text: object) -> str:
-        return printable(redact(str(text)))
-
+    clean = cleaner()
     counted = [] if scope.kind_of(snapshot) == "elsewhere" else results
     return Report(
         results=tuple(cleaned(result, clean) for result in results),

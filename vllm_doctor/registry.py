@@ -1,7 +1,9 @@
 """The checks and probes of this run: the built-in ones, then each plug-in's."""
 
 import importlib
+import os
 import sys
+from collections.abc import Iterator
 from types import ModuleType
 from typing import TypeVar
 
@@ -9,14 +11,15 @@ from .deadline import Deadline, Overdue, Task
 from .definitions import Check, Probe
 from .errors import describe
 from .formats.entry_points import EntryPoints
+from .formats.text_file import list_folder
 from .report import Result
 
 D = TypeVar("D", Check, Probe)
 
 PLUGIN_GROUP = "vllm_doctor.plugins"
 
-# In the order in which a start meets their faults, which is the order of the report.
-_CHECK_MODULES = (
+# The order in which a start meets their faults. A check that is not named here is reported after these.
+_REPORT_ORDER = (
     "cluster.nodes",
     "install.build",
     "install.libraries",
@@ -91,7 +94,7 @@ class Registry:
         self.checks: dict[str, Check] = {}
         self.probes: dict[str, Probe] = {}
         self.broken_plugins: list[Result] = []
-        for name in _CHECK_MODULES:
+        for name in dict.fromkeys([*_REPORT_ORDER, *_check_modules()]):
             self._add(importlib.import_module(f".checks.{name}", __package__))
         for name in _PROBE_MODULES:
             self._add(importlib.import_module(f".probes.{name}", __package__))
@@ -133,6 +136,17 @@ class Registry:
             raise ValueError("it defines no check and no probe")
         self.checks |= checks
         self.probes |= probes
+
+
+def _check_modules() -> Iterator[str]:
+    folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), "checks")
+    for area in filter(_is_public, list_folder(folder)):
+        names = (file.removesuffix(".py") for file in list_folder(folder, area) if file.endswith(".py"))
+        yield from (f"{area}.{name}" for name in names if _is_public(name))
+
+
+def _is_public(name: str) -> bool:
+    return name.isidentifier() and not name.startswith("_")
 
 
 def _new(items: list[tuple[str, D]], taken: dict[str, D]) -> dict[str, D]:

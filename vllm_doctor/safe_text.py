@@ -36,3 +36,9 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def cleaner(known_secrets: Iterable[str] = ()) -> Callable[[object], str]:
+    """A function that makes anything fit for an output: both of the above."""
+    redact = redactor(known_secrets)
+    return lambda text: printable(redact(str(text)))

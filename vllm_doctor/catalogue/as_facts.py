@@ -3,7 +3,7 @@
 from .. import versions
 from ..errors import if_known
 from ..facts import Config, Install, LinkFault, Links, Packages, Ptxas, Support, Toolkit, Torch, Vllm
-from ..rules.model import config_if_known, registered_name
+from ..rules.model import config_if_known, pools_by_suffix, registered_name
 from ..snapshot import Snapshot
 from .builds import Build
 
@@ -62,7 +62,7 @@ def native_name(build: Build, config: Config) -> str | None:
 
 def _architecture(facts: Snapshot, build: Build, config: Config) -> Support:
     name, found = config.architectures[0], native_name(build, config)
-    pools = build.suffixes.get(max(filter(name.endswith, build.suffixes), key=len, default=""), False)
+    pools = pools_by_suffix(name, build.suffixes)
     if facts.launch.settings.model_impl not in ("auto", "vllm"):
         return Support(architecture=name, pooling=pools)
     if found is None:
@@ -73,7 +73,7 @@ def _architecture(facts: Snapshot, build: Build, config: Config) -> Support:
     return Support(
         "native",
         found,
-        pooling="pooling" in traits or (pools and not name.endswith("Model")),
+        pooling="pooling" in traits or pools_by_suffix(name, build.suffixes, is_registered=True),
         only_pools="only-pools" in traits,
         multimodal="multimodal" in traits,
         pipeline=True if "pipeline" in traits else False if "no-pipeline" in traits else None,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from ..render.text import DEFAULT_WIDTH
-from ..safe_text import printable, redactor
+from ..safe_text import cleaner
 
 _NARROWEST = 40
 
@@ -24,7 +24,7 @@ def emit_to_stderr(text: str) -> None:
 
 
 def complain(message: str) -> None:
-    _write(sys.stderr, f"vllm-doctor: {printable(redactor()(message))}")
+    _write(sys.stderr, f"vllm-doctor: {cleaner()(message)}")
 
 
 def _write(stream: TextIO | None, text: str) -> OSError | None:

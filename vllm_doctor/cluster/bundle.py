@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ..knowledge import data_file
 
 # The pure-Python part of each is enough. A node's own copy is preferred to ours.
-_DEPENDENCIES = ("pynvml", "packaging", "platformdirs", "yaml", "tomli")
+_DEPENDENCIES = ("pynvml", "packaging", "yaml", "tomli")
 
 
 def bundle() -> bytes:

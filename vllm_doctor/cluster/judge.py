@@ -13,7 +13,7 @@ from ..render.host_line import host_line
 from ..report import WORST_FIRST, Report, Result
 from ..rules import scope
 from ..rules.parallel import placed_by
-from ..safe_text import printable, redactor
+from ..safe_text import cleaner
 from ..snapshot import Snapshot, Unknown
 from .nodes import Node, peers
 
@@ -23,8 +23,7 @@ _OF_A_BYSTANDER = ("cluster.nodes", "cluster.consistency")
 
 
 def judge_cluster(nodes: Sequence[Node], registry: Registry, policy: Policy, deadline: Deadline) -> Report:
-    redact = redactor()
-    clean = functools.cache(lambda text: printable(redact(str(text))))
+    clean = functools.cache(cleaner())
     results: list[Result] = []
     counted: list[Result] = []
     notes = dict.fromkeys(policy.notes)

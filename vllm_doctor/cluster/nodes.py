@@ -95,8 +95,7 @@ def _of_model(model: Model) -> Iterator[tuple[str, str | None]]:
         quantization = f", {config.quantization.method}" if config.quantization else ""
         yield "The model", f"{next(iter(config.architectures), config.model_type)} ({shape}{quantization})"
     if (weights := model.weights) and not weights.unread:
-        size = weights.wide + weights.half + weights.packed + weights.head + weights.towers
-        yield "The model's size", f"{size:,} bytes in {weights.files} files"
+        yield "The model's size", f"{weights.size:,} bytes in {weights.files} files"
 
 
 def _usual(described: Sequence[tuple[Node, dict[str, str]]]) -> dict[str, Difference]:

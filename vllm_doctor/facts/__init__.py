@@ -4,36 +4,27 @@ Saved snapshots must keep opening: add fields with a default, and never rename, 
 """
 
 from .cluster import Absence, Difference, Network, Peers
-from .launch import ArgumentFault, BadVariable, Engine, Environment, Launch, LaunchKind, Settings
-from .machine import (
+from .driver import CompatPackage, Driver, DriverFiles, DriverLibrary, Gpu, GpuProcess, Stop, Version
+from .host import Folder, Host, Interpreter, Port, Resources
+from .install import (
     Binaries,
-    CompatPackage,
-    Driver,
-    DriverFiles,
-    DriverLibrary,
-    FlashInfer,
-    Gpu,
-    GpuProcess,
-    Host,
-    Inductor,
     Install,
-    Interpreter,
     KernelGroup,
     Library,
-    Process,
-    Ptxas,
-    Script,
+    LinkFault,
+    LinkKind,
+    Links,
+    Packages,
     Source,
-    Stop,
     Target,
-    Toolkit,
-    ToolkitFolder,
     Torch,
-    Version,
+    Violation,
     Vllm,
 )
+from .launch import ArgumentFault, BadVariable, Engine, Environment, Launch, LaunchKind, Settings
 from .model import CacheLayout, Config, FileFault, Model, Quantization, Quantizer, Rope, Support, Weights
-from .readiness import Compilers, Deep, Folder, LinkFault, Links, Packages, Port, Resources, Step, Violation
+from .process import Deep, Process, Script, Step
+from .toolchain import Compilers, FlashInfer, Inductor, Ptxas, Toolkit, ToolkitFolder
 
 __all__ = [
     "Absence",
@@ -65,6 +56,7 @@ __all__ = [
     "LaunchKind",
     "Library",
     "LinkFault",
+    "LinkKind",
     "Links",
     "Model",
     "Network",

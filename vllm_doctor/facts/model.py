@@ -86,6 +86,10 @@ class Weights(NamedTuple):
     unread: int = 0
     safetensors: bool = False
 
+    @property
+    def size(self) -> int:
+        return self.wide + self.half + self.packed + self.head + self.towers + self.unread
+
 
 class Model(NamedTuple):
     """The launch's model. Without a `config`, a fault or `unread` says why; `pending` is what vLLM has yet to fetch."""

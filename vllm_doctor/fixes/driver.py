@@ -1,4 +1,4 @@
-"""Ways to a driver with a newer CUDA."""
+"""Ways to a driver that works, and has a CUDA that is new enough."""
 
 from .. import versions
 from ..facts import Version
@@ -9,6 +9,8 @@ from ..rules.releases import branch_of, cuda_of, driver_for
 from ..snapshot import Snapshot
 from .shell import prepend_library_path, set_variables
 
+KERNEL_LOG = "sudo dmesg | grep NVRM"
+
 
 def newer_cuda(facts: Snapshot, needed: Version) -> list[Fix]:
     """Forward compatibility where it can work, as it needs no reboot; then a new driver."""
@@ -17,10 +19,13 @@ def newer_cuda(facts: Snapshot, needed: Version) -> list[Fix]:
     return [_forward_compatibility(facts, needed), upgrade] if _may_use_forward_compatibility(facts) else [upgrade]
 
 
+def lacks_forward_compatibility(gpu_name: str) -> bool:
+    return any(word in gpu_name.lower() for word in known("driver")["forward_compatibility"]["not_for"])
+
+
 def _may_use_forward_compatibility(facts: Snapshot) -> bool:
-    names = [(gpu.name or "").lower() for gpu in facts.driver.nvml.gpus or ()]
-    excluded = known("driver")["forward_compatibility"]["not_for"]
-    data_centre = bool(names) and all(name and not any(word in name for word in excluded) for name in names)
+    names = [gpu.name for gpu in facts.driver.nvml.gpus or ()]
+    data_centre = bool(names) and all(name and not lacks_forward_compatibility(name) for name in names)
     return data_centre and facts.interpreter.platform == "linux" and not facts.host.wsl
 
 

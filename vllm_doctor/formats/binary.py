@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+LFS_POINTER = "version https://git-lfs"
 MAX_READ = 16 * 2**20
 _CHUNK = 2**19
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import NamedTuple
 
-from .binary import BinaryFile, FormatError, Truncated, WrongFormat
+from .binary import LFS_POINTER, BinaryFile, FormatError, Truncated, WrongFormat
 
 # The format's own limit.
 MAX_HEADER_BYTES = 100_000_000
@@ -23,7 +23,7 @@ class Safetensors:
     def __init__(self, file: BinaryFile) -> None:
         self._file = file
         start = file.read(0, min(file.size, 32))
-        if start.startswith(b"version https://git-lfs"):
+        if start.startswith(LFS_POINTER.encode()):
             raise WrongFormat("is a Git LFS pointer")
         if len(start) <= _LENGTH_BYTES:
             raise Truncated(f"has only {file.size} bytes")

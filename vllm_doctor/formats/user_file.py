@@ -6,6 +6,8 @@ import os
 import stat
 from typing import Any, NamedTuple
 
+from .binary import LFS_POINTER
+
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -63,7 +65,7 @@ def read_json_object(path: str, limit: int) -> tuple[dict[str, Any], str]:
     except RecursionError:
         raise TooLarge("nests too deep, so was not read") from None
     except json.JSONDecodeError as error:
-        if text.startswith("version https://git-lfs"):
+        if text.startswith(LFS_POINTER):
             raise Unreadable("is a Git LFS pointer") from None
         fault = error.msg.removesuffix(" at") if text.strip() else "it is empty"
         raise Unreadable(f"is not valid JSON at line {error.lineno}, column {error.colno}: {fault}") from None

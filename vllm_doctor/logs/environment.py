@@ -35,6 +35,7 @@ from ..probes.host import ALLOWED_VARIABLES
 from ..registry import Registry
 from ..render.host_line import host_line
 from ..report import Result
+from ..requirements import are_installed, is_too_new
 from ..rules.pairs import pair_notes
 from ..rules.releases import cuda_of
 from ..snapshot import Snapshot
@@ -180,20 +181,13 @@ def _packages(described: Described, torch: Torch, release: Build | None, target:
     pairs = (
         pair["code"]
         for pair in known("install")["pair"]
-        if release
-        and pair["code"] in release.pairs
-        and all(versions.within(installed.get(name), bounds) for name, bounds in pair["packages"].items())
+        if release and pair["code"] in release.pairs and are_installed(pair["packages"], installed)
     )
     # Builds for other devices pin another torch.
     required = release.requires if release and target == "cuda" else {}
     violations = (
-        Violation("vllm", name, wanted, installed[name], too_new=_is_above(installed[name], wanted))
+        Violation("vllm", name, wanted, installed[name], too_new=is_too_new(installed[name], wanted))
         for name, wanted in required.items()
         if versions.within(installed.get(name), wanted) is False
     )
     return Packages(installed, required.get("torch"), tuple(violations), pairs=tuple(pairs))
-
-
-def _is_above(version: str, wanted: str) -> bool:
-    floors = (clause.replace("==", ">=") for clause in wanted.split(",") if clause.startswith((">", "==")))
-    return bool(versions.within(version, ",".join(floors)))

@@ -10,7 +10,7 @@ from ..formats.log_stream import BLOCK, blocks, is_binary, read_pieces
 from ..formats.user_file import Unreadable
 from ..judge import cleaned
 from ..report import FIT, UNFIT, Report, Result
-from ..safe_text import printable, redactor
+from ..safe_text import cleaner, redactor
 from .causes import Cause, causes, is_before
 from .results import quoted, result_of
 from .scan import Scan
@@ -38,13 +38,10 @@ def _explain(pieces: Iterable[str], name: str) -> Report:
         raise UsageError(f"{name} {error}") from None
     if scan.is_blank:
         raise UsageError(f"{name} is empty")
-    hide = redactor(scan.secrets)
+    hide, clean = redactor(scan.secrets), cleaner(scan.secrets)
 
     def redact(text: str) -> str:
         return hide(without_named_secrets(text))
-
-    def clean(text: object) -> str:
-        return printable(hide(str(text)))
 
     found = causes(scan)
     results = [result_of(cause, scan.facts, redact) for cause in found]

@@ -7,6 +7,7 @@ from typing import Any
 from .. import versions
 from ..facts import Host, Interpreter, Source, Version
 from ..fixes import shell
+from ..fixes.driver import lacks_forward_compatibility
 from ..fixes.engine import use_triton_attention
 from ..report import Fix
 from ..rules.kernels import groups
@@ -68,7 +69,7 @@ def _newer_driver(values: Mapping[str, str]) -> list[Fix]:
     needed = versions.parse(values.get("needs_cuda")) or _cuda_of_release(values)
     upgrade = f"to {driver_for(needed)}" if needed else "to the CUDA release that vLLM was built with"
     fixes = [Fix(f"Upgrade the NVIDIA driver {upgrade}.")]
-    if "windows" not in values and not re.search("GeForce|RTX", values.get("gpu", "")):
+    if "windows" not in values and not lacks_forward_compatibility(values.get("gpu", "")):
         package = "cuda-compat" + (f"-{needed[0]}-{needed[1]}" if needed else "")
         fixes.append(Fix(f"On a data-centre GPU the driver can stay: install NVIDIA's {package} package and load it."))
     return fixes

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable
 
 from .. import versions
+from ..rules.memory import CONTEXT_BYTES
+from ..rules.sizes import GIB
 
 _GIB = {"bytes": 2**-30, "KiB": 2**-20, "MiB": 2**-10, "GiB": 1.0}
-_CONTEXT_GIB = 0.5
 # Less than this may well be the process's own graphs, buffers and unused reserve.
 _FOREIGN_SHARE = 0.4
 
@@ -29,7 +30,7 @@ def _driver_cuda(values: dict[str, str]) -> dict[str, str]:
 
 
 def _free_share(values: dict[str, str]) -> dict[str, str]:
-    percent = math.floor(100 * (float(values["free"]) - _CONTEXT_GIB) / float(values["total"]))
+    percent = math.floor(100 * (float(values["free"]) - CONTEXT_BYTES / GIB) / float(values["total"]))
     return {"free_share": f"{percent / 100:g}"} if 20 <= percent < 100 else {}
 
 

@@ -23,10 +23,8 @@ class Cgroups:
         """The group's own, then each above it that is in sight."""
         for root, point, kind, options in self._mounts:
             for _, controllers, path in self._groups:
-                if (controller in options and controller in controllers.split(",")) or (kind, controllers) == (
-                    "cgroup2",
-                    "",
-                ):
+                is_unified = kind == "cgroup2" and not controllers
+                if is_unified or (controller in options and controller in controllers.split(",")):
                     # In a container the mount starts at the container's group.
                     parts = path.removeprefix(root.rstrip("/")).strip("/").split("/")
                     yield from (os.path.join(point, *parts[:depth]) for depth in range(len(parts), -1, -1))

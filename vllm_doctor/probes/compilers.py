@@ -8,8 +8,8 @@ from ..errors import Skip
 from ..facts import Compilers
 from ..formats.text_file import list_folder, read_text
 from .context import Context
+from .folders import cache_folders
 from .interpreter import skip_if_emulated
-from .resources import cache_folders
 
 _DRIVER = "libcuda.so.1"
 _LINKER_FOLDERS = ("/usr/lib/{machine}-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib")

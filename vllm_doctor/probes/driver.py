@@ -9,8 +9,9 @@ from .. import versions
 from ..definitions import probe
 from ..errors import ProbeBroke, Skip
 from ..facts import Driver, DriverLibrary, Gpu, GpuProcess, Stop
-from ..rules.build import COMPAT_SWITCH, may_run_on_cuda
+from ..rules.build import COMPAT_SWITCH, may_run_on_cuda, says_yes
 from .context import Context
+from .driver_files import named_compat_folders
 from .remote import ask
 
 
@@ -70,14 +71,11 @@ def _is_cwd(entry: str) -> bool:
 
 def _compat_folder(context: Context) -> str | None:
     """The folder that vLLM's env_override.py puts first on the loader's path."""
-    if context.environ.get(COMPAT_SWITCH, "").strip().lower() not in ("1", "true"):
+    if not says_yes(context.environ, COMPAT_SWITCH):
         return None
     if COMPAT_SWITCH not in context.facts.source.variables:
         return None
-    torch, conda = context.facts.install.torch, context.environ.get("CONDA_PREFIX")
-    candidates = (
-        context.environ.get("VLLM_CUDA_COMPATIBILITY_PATH"),
-        conda and os.path.join(conda, "cuda-compat"),
-        f"/usr/local/cuda-{versions.dotted(torch.cuda)}/compat" if torch and torch.cuda else None,
-    )
-    return next((os.path.normpath(folder) for folder in candidates if folder and os.path.isdir(folder)), None)
+    torch, candidates = context.facts.install.torch, named_compat_folders(context)
+    if torch and torch.cuda:
+        candidates.append(f"/usr/local/cuda-{versions.dotted(torch.cuda)}/compat")
+    return next((os.path.normpath(folder) for folder in candidates if os.path.isdir(folder)), None)

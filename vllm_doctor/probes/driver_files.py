@@ -57,11 +57,17 @@ def _libcuda_version(folder: str) -> str | None:
     return next((match[1] for match in map(_VERSIONED_LIBCUDA.fullmatch, list_folder(folder)) if match), None)
 
 
+def named_compat_folders(context: Context) -> list[str]:
+    """Where vLLM looks first for a forward-compatibility package."""
+    conda = context.environ.get("CONDA_PREFIX")
+    folders = (context.environ.get("VLLM_CUDA_COMPATIBILITY_PATH"), conda and os.path.join(conda, "cuda-compat"))
+    return list(filter(None, folders))
+
+
 def _compat_packages(context: Context, on_path: list[str]) -> tuple[CompatPackage, ...]:
     roots = [f"/usr/local/{name}" for name in reversed(list_folder("/usr/local")) if name.startswith("cuda")]
     folders = [
-        context.environ.get("VLLM_CUDA_COMPATIBILITY_PATH", ""),
-        os.path.join(context.environ["CONDA_PREFIX"], "cuda-compat") if context.environ.get("CONDA_PREFIX") else "",
+        *named_compat_folders(context),
         *(os.path.join(root, "compat") for root in (context.environ.get("CUDA_HOME"), *roots) if root),
         *(folder for folder in on_path if "compat" in os.path.basename(folder.rstrip("/"))),
     ]

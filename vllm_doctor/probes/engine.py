@@ -7,17 +7,17 @@ from ..errors import Skip
 from ..facts import Engine
 from ..formats.python_source import assignment, bracketed, definition, strings
 from .context import Context
+from .source_tree import ENGINE_ARGUMENTS, GPU_WORKER, config_files
 
-_WORKER = ("v1/worker/utils.py", "v1/worker/gpu_worker.py")
-_MODEL = ("config/model.py", "config/__init__.py", "config.py")
+_WORKER = ("v1/worker/utils.py", GPU_WORKER)
 _PARALLEL = ("config/parallel.py", "config.py")
 # A test that only some releases make: the files that may hold it, and a piece of its text.
 _REFUSALS = {
     "free-memory": (_WORKER, "Free memory on device"),
     "gpu-count": (_PARALLEL, "available GPUs"),
-    "expert-parallel": (_MODEL, "_verify_with_expert_parallelism"),
-    "decode-context": (_MODEL, "max_dcp_size"),
-    "external-dense": (("engine/arg_utils.py",), "Non-MoE models do not support external data parallel"),
+    "expert-parallel": (config_files("model"), "_verify_with_expert_parallelism"),
+    "decode-context": (config_files("model"), "max_dcp_size"),
+    "external-dense": ((ENGINE_ARGUMENTS,), "Non-MoE models do not support external data parallel"),
     "shm-space": (("distributed/device_communicators/shm_broadcast.py",), "Insufficient space in"),
     "triton-fp8-cache": (("v1/attention/backends/triton_attn.py",), "FP8 KV cache is not supported by the Triton"),
 }

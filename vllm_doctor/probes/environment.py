@@ -11,6 +11,7 @@ from ..formats.python_source import assignment, expression, strings
 from ..safe_text import HIDDEN, is_secret_name
 from ..spelling import nearest
 from .context import Context
+from .source_tree import OPENAI_SERVER
 
 _ENTRY = re.compile(r"""\n    ["'](\w+)["']:""")
 _CONVERTERS = ("int(", "float(", "bool(", "get_vllm_port", "env_with_choices(")
@@ -40,7 +41,7 @@ def environment(context: Context) -> Environment:
             bad += [BadVariable(name, shown, "1", True)] * (value != "1")
         elif name.startswith("VLLM_"):
             unknown[name] = nearest(name, entries, _TYPO_CLOSENESS) or ""
-    server = tree.read("entrypoints/openai/api_server.py") if environ.get("VLLM_USE_V1") == "0" else ""
+    server = tree.read(OPENAI_SERVER) if environ.get("VLLM_USE_V1") == "0" else ""
     if "\n    assert envs.VLLM_USE_V1\n" in server:
         bad.append(BadVariable("VLLM_USE_V1", "0", "1", True))
     temporary = environ.get("RAY_TMPDIR") or environ.get("TMPDIR") or "/tmp"

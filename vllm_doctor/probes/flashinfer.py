@@ -8,6 +8,7 @@ from ..facts import FlashInfer, Interpreter, Version
 from ..formats.python_source import definition, string_constant
 from ..formats.text_file import list_folder, read_text
 from .context import Context
+from .folders import flashinfer_cache
 
 _WINDOWS_VARIABLES = ("CUDA_HOME", "CUDA_ROOT", "CUDA_PATH", "CUDA_LIB_PATH")
 
@@ -65,8 +66,7 @@ def cuda_floors(folder: str) -> dict[str, Version]:
 
 
 def _compiled_before(context: Context, version: str | None) -> bool:
-    base = context.environ.get("FLASHINFER_WORKSPACE_BASE") or context.home()
-    cache = os.path.join(base, ".cache", "flashinfer", version or "")
+    cache = os.path.join(flashinfer_cache(context), version or "")
     return any(
         os.path.exists(os.path.join(cache, archs, "cached_ops", module, f"{module}.so"))
         for archs in list_folder(cache)

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from .. import versions
 from ..definitions import probe
 from ..errors import Skip
-from ..facts import Interpreter, LinkFault, Links
-from ..facts.readiness import LinkKind
+from ..facts import Interpreter, LinkFault, LinkKind, Links
 from ..formats.binary import FormatError
 from ..formats.python_source import definition
 from ..formats.text_file import list_folder, read_text

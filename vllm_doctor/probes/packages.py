@@ -1,30 +1,20 @@
 """The installed distributions, held against the requirements of vLLM, torch and torchvision."""
 
-import operator
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .. import versions
 from ..definitions import probe
 from ..facts import Interpreter, Packages, Violation
 from ..formats.text_file import list_folder, read_text
 from ..knowledge import known
+from ..requirements import are_installed, is_too_new, meets, plainly_meets
 from .context import Context
 
 _FOLDER = re.compile(r"([^-]+)-([^-]+)(?:-py[\d.]+)?\.(?:dist|egg)-info")
 _REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+) *(?:\[[^\]]*\])? *\(?([^;@()\n]*)\)? *(?:;(.*))?$", re.M)
-_CLAUSE = re.compile(r" *(==|>=|<=|<|>|!=) *(\d+(?:\.\d+)*)(\.\*)? *")
 _PLAIN_MARKER = re.compile(r' *(platform_machine|python_version) *(==|>=|<=|<|>|!=) *"([\w.]+)" *')
-_COMPARISONS = {
-    "==": operator.eq,
-    ">=": operator.ge,
-    "<=": operator.le,
-    "<": operator.lt,
-    ">": operator.gt,
-    "!=": operator.ne,
-}
 _NAMED = (
     "torch",
     "torchvision",
@@ -62,8 +52,9 @@ def packages(context: Context) -> Packages:
     watched = {*requirements, *_NAMED, *(name for name, _, _ in requirements.get("vllm", ()))}
     flashinfer = context.facts.interpreter.packages.get("flashinfer")
     settings = read_text(flashinfer, "jit", "env.py") if (stale := _stale(context, installed)) and flashinfer else ""
+    found = {name: distribution.version for name, distribution in installed.items()}
     return Packages(
-        versions={name: installed[name].version for name in _NAMED if name in installed},
+        versions={name: found[name] for name in _NAMED if name in found},
         torch_pin=next((wanted for name, wanted, _ in requirements.get("vllm", ()) if name == "torch"), None),
         violations=tuple(
             violation
@@ -71,11 +62,11 @@ def packages(context: Context) -> Packages:
             for violation in _violations(context, owner, listed, installed)
             if violation.package not in duplicates
         ),
-        duplicates={name: found for name, found in duplicates.items() if name in watched and len(set(found)) > 1},
+        duplicates={name: both for name, both in duplicates.items() if name in watched and len(set(both)) > 1},
         pairs=tuple(
             pair["code"]
             for pair in known("install")["pair"]
-            if _are_installed(pair["packages"], installed) and pair["sign"] in tree.read(pair["file"])
+            if are_installed(pair["packages"], found) and pair["sign"] in tree.read(pair["file"])
         ),
         stale_flashinfer=stale,
         # Later releases catch their own error, and do without the package.
@@ -93,38 +84,6 @@ def _requirements(distribution: _Distribution) -> list[tuple[str, str, str]]:
     return [(_canonical(name), wanted.strip(), marker) for name, wanted, marker in found if "extra" not in marker]
 
 
-def _plainly_meets(version: str, wanted: str) -> bool | None:
-    """None for anything but plain numbers. Importing packaging would take a tenth of our budget."""
-    release = version.partition("+")[0].partition(".post")[0]
-    clauses = [_CLAUSE.fullmatch(clause) for clause in wanted.split(",") if clause]
-    if not release.replace(".", "").isdecimal() or not all(clauses) or ".." in release:
-        return None
-    has = [*map(int, release.strip(".").split(".")), *[0] * 6]
-    for clause in filter(None, clauses):
-        bound = [*map(int, clause[2].split("."))]
-        width = len(bound) if clause[3] else 6
-        if not _COMPARISONS[clause[1]](has[:width], [*bound, *[0] * 6][:width]):
-            return False
-    return True
-
-
-def _meets(version: str, wanted: str) -> bool:
-    """What cannot be parsed is given the benefit of the doubt."""
-    return (
-        wanted == f"=={version}"
-        or bool(_plainly_meets(version, wanted))
-        or versions.within(version, wanted) is not False
-    )
-
-
-def _are_installed(wanted: Mapping[str, Any], installed: Mapping[str, _Distribution]) -> bool:
-    def holds(version: str, bounds: str) -> bool:
-        plain = _plainly_meets(version, bounds)
-        return bool(versions.within(version, bounds) if plain is None else plain)
-
-    return all(name in installed and holds(installed[name].version, bounds) for name, bounds in wanted.items())
-
-
 def _violations(
     context: Context, owner: str, listed: list[tuple[str, str, str]], installed: Mapping[str, _Distribution]
 ) -> Iterator[Violation]:
@@ -134,11 +93,10 @@ def _violations(
             continue
         if name not in installed:
             # Other names provide some modules, and a marker is not worth its import.
-            yield from [Violation(owner, name, wanted, None)] * (owner == "vllm" and not marker)
-        elif not _meets(version := installed[name].version, wanted) and _applies(context, marker):
-            floors = [re.sub(r"^(==|~=)", ">=", each.strip()).removesuffix(".*") for each in wanted.split(",")]
-            too_new = _meets(version, ",".join(each.partition("+")[0] for each in floors if each.startswith(">")))
-            yield Violation(owner, name, wanted, version, too_new)
+            if owner == "vllm" and not marker:
+                yield Violation(owner, name, wanted, None)
+        elif not meets(version := installed[name].version, wanted) and _applies(context, marker):
+            yield Violation(owner, name, wanted, version, is_too_new(version, wanted))
 
 
 def _is_plainly_for_others(python: Interpreter, marker: str) -> bool:
@@ -147,7 +105,7 @@ def _is_plainly_for_others(python: Interpreter, marker: str) -> bool:
     if match is None:
         return False
     if match[1] == "python_version":
-        return _plainly_meets(python.version.rpartition(".")[0], match[2] + match[3]) is False
+        return plainly_meets(python.version.rpartition(".")[0], match[2] + match[3]) is False
     return match[2] == ("!=" if python.machine == match[3] else "==")
 
 

@@ -7,8 +7,9 @@ from ..errors import Skip
 from ..facts import Port
 from ..rules.scope import given_launch
 from .context import Context
+from .source_tree import OPENAI_SERVER
 
-_SERVER_FILES = ("entrypoints/launchers/launcher.py", "entrypoints/openai/api_server.py")
+_SERVER_FILES = ("entrypoints/launchers/launcher.py", OPENAI_SERVER)
 _TRIED_PORTS = 20
 
 

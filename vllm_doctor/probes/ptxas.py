@@ -6,18 +6,17 @@ from collections.abc import Iterator
 from ..definitions import probe
 from ..errors import Skip
 from ..facts import Ptxas, Version
+from ..rules.generations import BLACKWELL
 from ..rules.releases import first_toolkit
 from .context import Context
 from .toolkit import tool_version
-
-_BLACKWELL = (10, 0)
 
 
 @probe("ptxas")
 def ptxas(context: Context) -> Ptxas:
     packages, driver = context.facts.interpreter.packages, context.facts.driver
     gpus = (*(driver.cuda.gpus or ()), *(driver.nvml.gpus or ()))
-    recent = {gpu.capability for gpu in gpus if gpu.capability and gpu.capability >= _BLACKWELL}
+    recent = {gpu.capability for gpu in gpus if gpu.capability and gpu.capability >= BLACKWELL}
     needed = max(filter(None, map(first_toolkit, recent)), default=None)
     if "triton" not in packages or needed is None:
         raise Skip("Triton's ptxas is examined only for Blackwell and later GPUs.")

@@ -1,6 +1,5 @@
 """Memory, shared memory, limits and cache folders, as this process and so the engine has them."""
 
-import contextlib
 import os
 import re
 import shutil
@@ -8,22 +7,18 @@ import sys
 import threading
 
 from ..definitions import probe
-from ..facts import Folder, Resources
+from ..facts import Resources
 from ..formats.text_file import list_folder, read_text
 from .cgroups import Cgroups
 from .context import Context
+from .folders import written_folders
 
 _WANTED_OPEN_FILES = 65535
 
 
 @probe("resources")
 def resources(context: Context) -> Resources:
-    folders = {purpose: _folder(path) for purpose, path in cache_folders(context).items()}
-    candidates = [*filter(None, map(context.environ.get, ("TMPDIR", "TEMP", "TMP"))), "/tmp", "/var/tmp", "/usr/tmp"]
-    temporary = [_folder(path) for path in candidates if os.path.isdir(path)]
-    with contextlib.suppress(OSError):  # It may have been deleted.
-        temporary.append(_folder(context.cwd or "."))
-    folders |= {"temporary": next((each for each in temporary if each.writable), temporary[0])} if temporary else {}
+    folders = written_folders(context)
     if sys.platform != "linux":
         return Resources(folders=folders)
     import resource
@@ -55,31 +50,3 @@ def resources(context: Context) -> Resources:
         infiniband=bool(list_folder("/dev/infiniband")),
         folders=folders,
     )
-
-
-def cache_folders(context: Context) -> dict[str, str]:
-    environ, home = context.environ, context.home()
-    cache = environ.get("XDG_CACHE_HOME") or os.path.join(home, ".cache")
-    paths = {
-        "vllm": environ.get("VLLM_CACHE_ROOT") or os.path.join(cache, "vllm"),
-        "triton": environ.get("TRITON_CACHE_DIR") or os.path.join(environ.get("TRITON_HOME", home), ".triton", "cache"),
-        "flashinfer": os.path.join(environ.get("FLASHINFER_WORKSPACE_BASE") or home, ".cache", "flashinfer"),
-    }
-    if context.subject.command or context.subject.engine_args:
-        from .model.hub_cache import default_cache
-
-        paths["hub"] = context.facts.launch.settings.download_dir or default_cache(context)
-    expanded = {purpose: home + path[1:] if path.startswith("~/") else path for purpose, path in paths.items()}
-    return {purpose: os.path.abspath(os.path.join(context.cwd, path)) for purpose, path in expanded.items()}
-
-
-def _folder(path: str) -> Folder:
-    existing = path = os.path.abspath(path)
-    while not os.path.exists(existing) and os.path.dirname(existing) != existing:
-        existing = os.path.dirname(existing)
-    try:
-        usage = shutil.disk_usage(existing)
-    except OSError:
-        usage = None
-    writable = os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)
-    return Folder(path, existing, writable, usage.free if usage and usage.total else None)

@@ -9,6 +9,7 @@ from ..facts import Source, Version
 from ..formats.python_source import definition
 from .context import Context
 from .host import ALLOWED_VARIABLES
+from .source_tree import ENGINE_ARGUMENTS, GPU_WORKER
 
 _Reader = Callable[[str], str]
 
@@ -31,13 +32,13 @@ def source(context: Context) -> Source:
     mentions = envs + read("env_override.py")
     return Source(
         variables=tuple(name for name in ALLOWED_VARIABLES if f'"{name}"' in mentions),
-        flags=tuple(flag for flag in _FLAGS if f'"{flag}"' in read("engine/arg_utils.py")),
+        flags=tuple(flag for flag in _FLAGS if f'"{flag}"' in read(ENGINE_ARGUMENTS)),
         required_extensions=tuple(re.findall(r"\nimport vllm\.(_C\w*)", cuda)),
         default_start_method=_declared_default(envs, "VLLM_WORKER_MULTIPROC_METHOD").strip("\"'") or "fork",
         spawn_triggers=_spawn_triggers(read),
         cpu_always_spawns=_cpu_always_spawns(read("platforms/cpu.py")),
         resolves_uuids="nvmlDeviceGetHandleByUUID" in cuda,
-        reads_whole_mask="logical_device_id_to_visible_device_id" in read("v1/worker/gpu_worker.py"),
+        reads_whole_mask="logical_device_id_to_visible_device_id" in read(GPU_WORKER),
         ranks_backends="_get_backend_priorities" in cuda,
         triton_backend="TRITON_ATTN" + "_VLLM_V1" * ("TRITON_ATTN_VLLM_V1 =" in read("platforms/interface.py")),
         flashinfer_on_sm100="_get_backend_priorities" in cuda or "Prefer FlashInfer for Blackwell" in cuda,

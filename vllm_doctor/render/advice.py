@@ -8,7 +8,7 @@ from ..catalogue.builds import catalogue
 from ..catalogue.verdicts import Verdict
 from ..knowledge import known
 from ..rules.releases import driver_for
-from ..safe_text import printable, redactor
+from ..safe_text import cleaner, printable
 from . import markdown
 from .text import Page
 
@@ -83,7 +83,7 @@ def _groups(label: str, advice: "Advice", verdicts: list[Verdict]) -> Iterator[_
         groups.setdefault((verdict.problems[0].id, verdict.problems[0].code), []).append(verdict)
     for group in list(groups.values())[:_MOST_GROUPS]:
         example = f"With {group[0].build.vllm}: " * (len(group) > 1)
-        summary = printable(redactor()(group[0].problems[0].summary))
+        summary = cleaner()(group[0].problems[0].summary)
         yield _Paragraph(label, f"{_ranges(advice, group)}. {example}{summary}")
 
 

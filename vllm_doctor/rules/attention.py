@@ -8,12 +8,12 @@ from ..knowledge import known
 from ..snapshot import Snapshot
 from .build import installed_vllm
 from .dtype import has_fp8_cache, resolved_dtype
+from .generations import AMPERE, BLACKWELL, HOPPER
 from .model import config_if_known, is_pooling, support_if_known
 
 VARIABLE = "VLLM_ATTENTION_BACKEND"
-FLASH_ATTENTION_MIN = (8, 0)
+FLASH_ATTENTION_MIN = AMPERE
 UNSURE = "UNSURE"
-_HOPPER, _BLACKWELL = 9, 10
 _FLASHINFER_HEAD_SIZES = (None, 64, 128, 256)
 
 
@@ -39,12 +39,14 @@ def text_backend(facts: Snapshot, gpu: Version) -> str:
     if (layout and layout.latent) or _has_special_attention(facts):
         return UNSURE
     has_flashinfer = "flashinfer" in facts.interpreter.packages and head_size in _FLASHINFER_HEAD_SIZES
-    is_blackwell = gpu[0] == _BLACKWELL if source.ranks_backends else gpu == (_BLACKWELL, 0)
+    is_blackwell = gpu[0] == BLACKWELL[0] if source.ranks_backends else gpu == BLACKWELL
     # FlashInfer has no attention for encoders, and we cannot tell which pooling models are ones.
     flashinfer = UNSURE if is_pooling(facts) else "FLASHINFER"
     if has_flashinfer and source.flashinfer_on_sm100 and is_blackwell:
         return flashinfer
-    takes_cache = not has_fp8_cache(facts) or (gpu[0] == _HOPPER and "e5m2" not in facts.launch.settings.kv_cache_dtype)
+    takes_cache = not has_fp8_cache(facts) or (
+        gpu[0] == HOPPER[0] and "e5m2" not in facts.launch.settings.kv_cache_dtype
+    )
     if gpu >= FLASH_ATTENTION_MIN and takes_cache:
         return "FLASH_ATTN"
     if has_flashinfer and source.ranks_backends and gpu >= source.flashinfer_min_capability:
@@ -71,9 +73,9 @@ def _flash_attention(facts: Snapshot, gpu: Version) -> str | None:
     forced = facts.host.variables.get("VLLM_FLASH_ATTN_VERSION", "").strip()
     if forced == "2" and "VLLM_FLASH_ATTN_VERSION" in facts.source.variables:
         return "fa2"
-    if gpu[0] == _HOPPER and "_vllm_fa3_C" in installed_vllm(facts).extensions:
+    if gpu[0] == HOPPER[0] and "_vllm_fa3_C" in installed_vllm(facts).extensions:
         return "fa3"
-    return None if gpu[0] == _BLACKWELL and facts.source.fa4_on_sm100 else "fa2"
+    return None if gpu[0] == BLACKWELL[0] and facts.source.fa4_on_sm100 else "fa2"
 
 
 def text_calls(facts: Snapshot, gpu: Version, role: str) -> bool | None:

@@ -1,5 +1,7 @@
 """Which checks a build of vLLM is subject to."""
 
+from collections.abc import Mapping
+
 from ..errors import Skip
 from ..facts import Library, Vllm
 from ..knowledge import known
@@ -59,3 +61,8 @@ def switch(facts: Snapshot, variable: str) -> bool | None:
         return bool(int(facts.host.variables[variable]))
     except (KeyError, ValueError):
         return None
+
+
+def says_yes(variables: Mapping[str, str], name: str) -> bool:
+    """For the other switches, which vLLM compares with `1` and `true`."""
+    return variables.get(name, "").strip().lower() in ("1", "true")

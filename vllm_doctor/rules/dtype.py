@@ -3,15 +3,16 @@
 from ..errors import if_known
 from ..facts import Version
 from ..snapshot import Snapshot
+from .generations import AMPERE
 from .model import config_if_known, is_pooling
 
-BFLOAT16_MIN = (8, 0)
-_SPELLINGS = {"half": "float16", "float": "float32"}
+BFLOAT16_MIN = AMPERE
+FULL_NAMES = {"half": "float16", "float": "float32"}
 
 
 def asked_dtype(facts: Snapshot) -> str | None:
     name = (facts.launch.dtype or "auto").lower()
-    return None if name == "auto" else _SPELLINGS.get(name, name)
+    return None if name == "auto" else FULL_NAMES.get(name, name)
 
 
 def refuses_float16(facts: Snapshot) -> bool:

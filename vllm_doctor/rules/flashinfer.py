@@ -9,13 +9,13 @@ from ..knowledge import known
 from ..snapshot import Snapshot, remembered
 from .attention import UNSURE, chosen_backend, text_backend
 from .build import switch
+from .generations import BLACKWELL
 from .gpus import VisibleGpu, driver_cuda, one_of_each_kind, visible_gpus
 from .model import is_pooling, may_be_pooling
 from .releases import first_toolkit
 from .runtime import runtime_major
 
 SAMPLER_VARIABLE = "VLLM_USE_FLASHINFER_SAMPLER"
-_BLACKWELL = 10
 
 
 class Use(NamedTuple):
@@ -46,7 +46,7 @@ def uses(facts: Snapshot) -> list[Use]:
         sampler = not is_pooling(facts) and _sampler_runs(facts, flashinfer, gpu)
         if attention or sampler:
             found.append(Use(gpu, attention, sampler, _doubt(facts, flashinfer, attention)))
-        elif backend == UNSURE and gpu.capability[0] == _BLACKWELL and facts.source.flashinfer_on_sm100:
+        elif backend == UNSURE and gpu.capability[0] == BLACKWELL[0] and facts.source.flashinfer_on_sm100:
             found.append(Use(gpu, True, False, "this model's attention goes to another back end"))
     return found
 

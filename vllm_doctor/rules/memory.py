@@ -11,6 +11,8 @@ from .model import is_pooling
 from .parallel import placed_by
 from .sizes import GIB
 
+# A worker measures after its CUDA context exists, which takes up to about this much.
+CONTEXT_BYTES = GIB // 2
 # Of the files whose tensors were not listed, up to this share may be parts that are not loaded.
 _UNLISTED_SLACK = 0.15
 _DEFAULT_BATCH = 2048

@@ -1,7 +1,7 @@
 """The launch's model, for the checks that need it and for those that only profit from it."""
 
 import re
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Mapping
 
 from ..errors import Skip, if_known
 from ..facts import Config, Support
@@ -34,6 +34,12 @@ def registered_name(name: str, registry: Container[str], suffixes: Collection[st
     """The architecture in vLLM's registry that serves this one, also under another task's suffix."""
     swapped = (name.replace(own, other) for own in suffixes if name.endswith(own) for other in suffixes)
     return next((each for each in (name, *swapped) if each in registry), None)
+
+
+def pools_by_suffix(name: str, suffixes: Mapping[str, bool], is_registered: bool = False) -> bool:
+    """`suffixes` says for each task suffix whether it pools. For a registered class, a bare `Model` tells nothing."""
+    suffix = max(filter(name.endswith, suffixes), key=len, default="")
+    return suffixes.get(suffix, False) and not (is_registered and name.endswith("Model"))
 
 
 def is_pooling(facts: Snapshot) -> bool:

@@ -2,9 +2,10 @@
 
 from ..facts import Quantization, Version
 from ..snapshot import Snapshot
+from .generations import ADA, AMPERE, BLACKWELL, HOPPER
 from .model import config_if_known, support_if_known
 
-_MARLIN_MIN, _FP8_MIN, _FP4_MIN, _HOPPER = (8, 0), (8, 9), (10, 0), 9
+MARLIN_MIN, _FP8_MIN, _FP4_MIN = AMPERE, ADA, BLACKWELL
 
 
 def stored_quantization(facts: Snapshot) -> Quantization | None:
@@ -47,7 +48,7 @@ def runs_marlin(facts: Snapshot, gpu: Version, in_experts: bool) -> bool | None:
         return False
     if method is None:
         return None if stored else False
-    if gpu < _MARLIN_MIN:
+    if gpu < MARLIN_MIN:
         return None
     is_packed_int = stored is not None and stored.weights_only and stored.weight_type == "int"
     quantizers = support_if_known(facts).quantizers
@@ -55,7 +56,7 @@ def runs_marlin(facts: Snapshot, gpu: Version, in_experts: bool) -> bool | None:
         if method in quantizers and quantizers[method].always_marlin and (in_experts or method == "awq_marlin"):
             return True
         # Hopper's linear layers get Machete, unless a layer's shape does not suit it.
-        return None if in_experts or gpu[0] == _HOPPER else True
+        return None if in_experts or gpu[0] == HOPPER[0] else True
     has_fp8_activations = stored is not None and not stored.weights_only and stored.bits == 8
     if method in ("fp8", "modelopt", "fbgemm_fp8") or (method == "compressed-tensors" and has_fp8_activations):
         return False if gpu >= _FP8_MIN else None

@@ -6,13 +6,12 @@ from ..facts import KernelGroup, Library, Version
 from ..snapshot import Snapshot
 from . import attention, kernels
 from .model import config_if_known
-from .quantization import runs_marlin
+from .quantization import MARLIN_MIN, runs_marlin
 
 _EVERY_MODEL = "every model"
 _ENCODERS = "multimodal models (vision and audio encoders)"
 _QUANTIZED = "quantized models (GPTQ, AWQ and others on Marlin kernels)"
 _EXPERTS = "mixture-of-experts models"
-_MARLIN_PTX = (8, 0)
 
 
 class Reach(NamedTuple):
@@ -34,7 +33,7 @@ def reach(facts: Snapshot, library: Library, role: str, unusable: list[KernelGro
         return None if config and not config.has_experts else Reach(config is not None, _EXPERTS, "experts")
     if role in ("core", "moe"):
         marlin = runs_marlin(facts, gpu, in_experts=role == "moe")
-        is_marlin = any(group.ptx and kernels.capability_of(group.ptx[0]) <= _MARLIN_PTX for group in unusable)
+        is_marlin = any(group.ptx and kernels.capability_of(group.ptx[0]) <= MARLIN_MIN for group in unusable)
         return None if marlin is False else Reach(bool(marlin) and is_marlin, _QUANTIZED, "quantized layers")
     if config and config.cache and not (config.quantization or config.has_experts or config.multimodal):
         return None

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from ..snapshot import Snapshot
 from .build import installed_vllm, switch
+from .generations import AMPERE
 from .gpus import gpus_if_known
 
 VARIABLE = "VLLM_WORKER_MULTIPROC_METHOD"
-_V1_MIN_CAPABILITY = (8, 0)
+_V1_MIN_CAPABILITY = AMPERE
 
 
 class Children(NamedTuple):

@@ -5,13 +5,14 @@ from ...definitions import check
 from ...errors import Skip
 from ...facts import DriverLibrary
 from ...findings import Finding, fail, passed
+from ...fixes.driver import KERNEL_LOG
 from ...fixes.shell import prepend_library_path
 from ...knowledge import known
 from ...report import Fix
 from ...rules.build import skip_other_devices
 from ...rules.gpus import driver_words
 from ...snapshot import Snapshot
-from .common import error_words, library_path_without, stopped
+from ._wording import error_words, library_path_without, stopped
 
 _NO_PERMISSION, _NOT_LOADED, _BLOCKED, _MISMATCH = 4, 9, 17, 18
 _CUDA_STUB = 34
@@ -194,7 +195,7 @@ def _nvml_fault(facts: Snapshot) -> Finding | None:
         fixes = [Fix("Give this user or container access to the device files.", "ls -l /dev/nvidia*")]
     else:
         code, summary = "nvml-error" if nvml.status else "no-gpu", "The NVIDIA driver is installed, but gives no GPU."
-        fixes = [Fix(f"See why in the kernel's log{on_host}.", "sudo dmesg | grep NVRM")]
+        fixes = [Fix(f"See why in the kernel's log{on_host}.", KERNEL_LOG)]
         if facts.host.container:
             fixes.insert(0, Fix("Restart the container: a reload of systemd on the host can take its GPUs away."))
     return fail(code, summary, scope="node", evidence=evidence, fixes=fixes)

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from ...definitions import check
 from ...errors import Skip
 from ...findings import Finding, fail, passed
+from ...fixes.driver import KERNEL_LOG
 from ...fixes.shell import unset_variable
 from ...report import Fix, Scope
 from ...rules.build import COMPAT_SWITCH, skip_other_devices
@@ -11,7 +12,7 @@ from ...rules.mask import VARIABLE as MASK_VARIABLE
 from ...rules.mask import read_mask
 from ...rules.releases import branch_of
 from ...snapshot import Snapshot
-from .common import error_words, library_path_without, stopped
+from ._wording import error_words, library_path_without, stopped
 
 _NO_DEVICE, _INVALID_DEVICE, _NOT_READY, _MISMATCH, _COMPAT_UNSUPPORTED = 100, 101, 802, 803, 804
 
@@ -84,7 +85,7 @@ def _diagnosis(facts: Snapshot, status: int) -> tuple[str, str, Scope, list[Fix]
             Fix("Or turn MIG off.", "sudo nvidia-smi -mig 0"),
         ]
         return "mig-no-instance", "MIG mode is on, and no instance is in reach", "node", fixes
-    fixes = [Fix(f"Look in the kernel's log{on_host}, and reboot if it shows Xid errors.", "sudo dmesg | grep NVRM")]
+    fixes = [Fix(f"Look in the kernel's log{on_host}, and reboot if it shows Xid errors.", KERNEL_LOG)]
     if facts.interpreter.platform == "linux" and not facts.host.wsl:
         text = f"Reload the nvidia_uvm module{on_host}, which breaks after a suspend."
         fixes.insert(0, Fix(text, "sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm"))

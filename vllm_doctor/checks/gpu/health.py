@@ -4,6 +4,7 @@ from ...definitions import check
 from ...errors import Skip
 from ...facts import Gpu
 from ...findings import Finding, fail, passed, problem, warn
+from ...fixes.driver import KERNEL_LOG
 from ...fixes.engine import pin_gpus
 from ...report import Fix
 from ...rules.build import skip_other_devices
@@ -31,9 +32,7 @@ def health(facts: Snapshot) -> Iterator[Finding]:
     if not listed:
         raise Skip("NVML lists no GPU.")
     if lost := [str(index) for index, gpu in enumerate(listed) if gpu.lost]:
-        fixes = [
-            Fix("Look for Xid errors in the kernel's log, then reboot or take the node out.", "sudo dmesg | grep NVRM")
-        ]
+        fixes = [Fix("Look for Xid errors in the kernel's log, then reboot or take the node out.", KERNEL_LOG)]
         yield fail(
             "gpu-lost", f"NVML cannot reach GPU {', '.join(lost)}, as if off the bus.", scope="node", fixes=fixes
         )

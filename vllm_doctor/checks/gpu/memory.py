@@ -9,13 +9,10 @@ from ...fixes.shell import flag
 from ...report import Fix
 from ...rules.build import cuda_vllm
 from ...rules.gpus import VisibleGpu, holders, nvml_entry, used_gpus, visible_gpus
-from ...rules.memory import free_memory_counts, has_extensible_cache, reserved, utilization
+from ...rules.memory import CONTEXT_BYTES, free_memory_counts, has_extensible_cache, reserved, utilization
 from ...rules.parallel import placed_by
-from ...rules.sizes import GIB, gib
+from ...rules.sizes import gib
 from ...snapshot import Snapshot
-
-# A worker measures after its CUDA context exists, which takes up to about this much.
-_CONTEXT = GIB // 2
 
 
 @check("gpu.memory", needs=("driver", "engine"), after=("gpu.visible", "gpu.health", "gpu.count"))
@@ -42,7 +39,7 @@ def memory(facts: Snapshot) -> Iterator[Finding]:
     spare = {gpu: _spare(facts, gpu) for gpu in gpus if gpu.memory and gpu.free_memory is not None}
     if gpus and not spare:
         raise Skip("The driver does not tell how much of the GPUs' memory is free.")
-    if short := [gpu for gpu in spare if spare[gpu] < _CONTEXT]:
+    if short := [gpu for gpu in spare if spare[gpu] < CONTEXT_BYTES]:
         yield _taken(facts, sorted(short, key=spare.__getitem__))
     yield passed(
         f"The {utilization(facts):.0%} that vLLM reserves is free on each GPU that it uses.",
@@ -63,19 +60,19 @@ def _taken(facts: Snapshot, short: list[VisibleGpu]) -> Finding:
     total, free = gpu.memory or 1, gpu.free_memory or 0
     certain = share >= 1 or (_spare(facts, gpu) < 0 and free_memory_counts(facts))
     fixes = []
-    roomy = [other for other in visible_gpus(facts) if other.memory and _spare(facts, other) >= _CONTEXT]
+    roomy = [other for other in visible_gpus(facts) if other.memory and _spare(facts, other) >= CONTEXT_BYTES]
     if len(roomy) >= facts.launch.workers and (pin := pin_gpus(facts, roomy[: facts.launch.workers])):
         fixes.append(Fix("Use GPUs that are free, if they are yours to use.", pin))
-    if (possible := math.floor((free - _CONTEXT) / total * 100) / 100) >= 0.1:
+    if (possible := math.floor((free - CONTEXT_BYTES) / total * 100) / 100) >= 0.1:
         fixes.append(Fix("Reserve no more than is free.", flag("--gpu-memory-utilization", possible)))
-    if total - free > _CONTEXT or not fixes:
+    if total - free > CONTEXT_BYTES or not fixes:
         fixes.append(Fix("Stop what holds the memory.", "nvidia-smi"))
     return problem(
         "memory-taken",
         f"vLLM reserves {gib(reserved(facts, total))} ({share:.0%}) of GPU {gpu.ordinal}, which has {gib(free)} free"
         + ("." if certain else "; the start will crash if its worker finds less than that."),
         certain=certain,
-        scope="node" if total - free > _CONTEXT else "launch",
+        scope="node" if total - free > CONTEXT_BYTES else "launch",
         evidence=[line for each in short for line in (_state(each), *holders(nvml_entry(facts, each.uuid)))],
         fixes=fixes,
     )

@@ -4,6 +4,7 @@ from ... import versions
 from ...definitions import check
 from ...errors import Skip
 from ...findings import Finding, fail, passed, warn
+from ...fixes.driver import KERNEL_LOG
 from ...fixes.engine import pin_gpus
 from ...fixes.shell import set_variables, unset_variable
 from ...report import Fix
@@ -68,7 +69,7 @@ def _all_hidden(facts: Snapshot, mask: Mask | None) -> Finding:
     listed = facts.driver.nvml.gpus or ()
     has = [f"The host has {counted(gpu.name or 'GPU' for gpu in listed)}."] if listed else []
     if mask is None:
-        fix = Fix("Look in the kernel's log for why CUDA cannot use them.", "sudo dmesg | grep NVRM")
+        fix = Fix("Look in the kernel's log for why CUDA cannot use them.", KERNEL_LOG)
         return fail("all-hidden", "CUDA sees no GPU.", scope="node", evidence=has, fixes=[fix])
     fixes = [
         Fix("Show every GPU, if all are yours to use.", unset_variable(facts, VARIABLE)),

@@ -5,6 +5,7 @@ from ...errors import Skip
 from ...findings import Finding, fail, passed
 from ...fixes.shell import flag, set_variables
 from ...report import Fix
+from ...rules.build import says_yes
 from ...rules.length import model_limit, request_length
 from ...rules.model import read_config
 from ...snapshot import Snapshot
@@ -26,7 +27,7 @@ def context(facts: Snapshot) -> Iterator[Finding]:
     limit, asked = model_limit(facts, config), settings.max_model_len
     if limit is None:
         raise Skip("The model's configuration does not tell its length.")
-    is_allowed = facts.host.variables.get(_ALLOW, "").strip().lower() in ("1", "true")
+    is_allowed = says_yes(facts.host.variables, _ALLOW)
     length, batch = request_length(facts, settings, config) or 0, settings.max_num_batched_tokens
     if asked and asked > limit.tokens and not is_allowed:
         ignored = [f"This vLLM ignores {config.ignored_override} in --hf-overrides."] if config.ignored_override else []

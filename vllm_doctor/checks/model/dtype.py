@@ -8,12 +8,13 @@ from ...report import Fix
 from ...rules.attention import chosen_backend
 from ...rules.build import installed_vllm, may_run_on_cuda
 from ...rules.dtype import BFLOAT16_MIN, asked_dtype, has_fp8_cache, refuses_float16, resolved_dtype
+from ...rules.generations import ADA
 from ...rules.gpus import VisibleGpu, gpus_if_known, one_of_each_kind, used_gpus
 from ...rules.model import config_if_known, read_config
 from ...rules.scope import given_launch
 from ...snapshot import Snapshot
 
-_TRITON_FP8_MIN = (8, 9)
+_TRITON_FP8_MIN = ADA
 
 
 @check("model.dtype", needs=("driver", "model", "engine", "support"), after="launch.arguments")

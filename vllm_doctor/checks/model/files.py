@@ -47,13 +47,10 @@ def files(facts: Snapshot) -> Iterator[Finding]:
     if model.pending or not (model.config or model.weights):
         raise Skip(pending_words(model.pending) if model.pending else model.unread or "The model was not read.")
     weights = model.weights
-    size = (
-        sum((weights.wide, weights.half, weights.packed, weights.head, weights.towers, weights.unread))
-        if weights
-        else 0
-    )
     place = "on the hub" if model.origin == "hub" else f"in {model.folder}"
-    yield passed(f"{name} has {gib(size)} of weights {place}." if weights else f"{name} has its configuration {place}.")
+    yield passed(
+        f"{name} has {gib(weights.size)} of weights {place}." if weights else f"{name} has its configuration {place}."
+    )
 
 
 def _fixes(facts: Snapshot, fault: FileFault) -> list[Fix]:
@@ -83,10 +80,8 @@ def _fixes(facts: Snapshot, fault: FileFault) -> list[Fix]:
     if "cannot be read" in fault.detail:
         return [Fix("Let the user that starts vLLM read it.")]
     if facts.model.origin == "cache":
-        again = ["--force-download"] * (fault.code != "weights-missing") + [
-            "--cache-dir",
-            settings.download_dir or "",
-        ] * bool(settings.download_dir)
+        again = [] if fault.code == "weights-missing" else ["--force-download"]
+        again += ["--cache-dir", settings.download_dir] if settings.download_dir else []
         return [Fix("Download the model again.", command_line(facts, *download, *again))]
     return [
         Fix("Correct the file, or copy it again." if "broken" in fault.code else "Copy or download the weights again.")

@@ -8,7 +8,7 @@ from ...fixes.shell import flag, pip_install
 from ...knowledge import known
 from ...report import Fix
 from ...rules.build import installed_vllm, may_run_on_cuda
-from ...rules.dtype import refuses_float16, resolved_dtype
+from ...rules.dtype import BFLOAT16_MIN, refuses_float16, resolved_dtype
 from ...rules.gpus import VisibleGpu, used_gpus
 from ...rules.model import config_if_known, read_config
 from ...rules.quantization import asked_method, method_on, number, stored_quantization
@@ -118,7 +118,8 @@ def _on_gpu(facts: Snapshot, gpu: VisibleGpu, method: str, quantizer: Quantizer)
         usable = [
             name
             for name in quantizer.dtypes
-            if (name == "bfloat16" and gpu.capability >= (8, 0)) or (name == "float16" and not refuses_float16(facts))
+            if (name == "bfloat16" and gpu.capability >= BFLOAT16_MIN)
+            or (name == "float16" and not refuses_float16(facts))
         ]
         fixes = [Fix(f"Run it in {name}.", flag("--dtype", name)) for name in usable[:1]]
         fixes += [_LEAVE_IT] * bool(is_forced and f"{method}_marlin" in facts.support.quantizers)

@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 from ...facts import ArgumentFault, Settings
 from ...rules.parallel import world_size
-from ..source_tree import SourceTree
-from .flags import SERVER_FILES
+from ..source_tree import ENGINE_ARGUMENTS, SERVER_ARGUMENTS, SourceTree
 
-_ARGUMENTS = ("engine/arg_utils.py",)
 _PARALLEL = ("config/parallel.py", "config.py")
 _SCHEDULER = ("config/scheduler.py", "config.py")
 
@@ -36,7 +34,7 @@ class _Conflict(NamedTuple):
     detail: str
     advice: str
     holds: Callable[[_Given], object]
-    files: tuple[str, ...] = _ARGUMENTS
+    files: tuple[str, ...] = (ENGINE_ARGUMENTS,)
     sign: str = ""
 
 
@@ -45,7 +43,7 @@ _CONFLICTS = (
         "--enable-auto-tool-choice needs --tool-call-parser.",
         "Name the parser for this model's tool calls.",
         lambda given: given.has("enable_auto_tool_choice") and not given.has("tool_call_parser"),
-        SERVER_FILES,
+        SERVER_ARGUMENTS,
         "--enable-auto-tool-choice requires",
     ),
     _Conflict(
@@ -54,7 +52,7 @@ _CONFLICTS = (
         lambda given: (
             given.has("enable_log_outputs") and not {"enable_log_requests", "disable_log_requests"} & set(given.values)
         ),
-        SERVER_FILES,
+        SERVER_ARGUMENTS,
         "--enable-log-outputs requires",
     ),
     _Conflict(

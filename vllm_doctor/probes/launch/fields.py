@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ...formats.python_source import assignment, bracketed, definition, expression
-from ..source_tree import SourceTree
+from ..source_tree import SourceTree, config_files
 
 Shape = Literal["switch", "toggle", "one", "optional", "many", "unsure"]
 Value = Literal["text", "int", "size", "float", "json", "json-or-text"]
@@ -31,7 +31,7 @@ class Fields:
 
     def of_class(self, class_name: str, field: str) -> Takes:
         topic = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", class_name.removesuffix("Config")).lower()
-        for name in (f"config/{topic}.py", "config/__init__.py", "config.py", *self._tree.modules("config")):
+        for name in (*config_files(topic), *self._tree.modules("config")):
             if f"\nclass {class_name}" in (source := self._tree.read(name)):
                 return self.in_source(source, class_name, field)
         return Takes("unsure")

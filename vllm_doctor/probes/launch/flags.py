@@ -5,11 +5,10 @@ import re
 from typing import NamedTuple
 
 from ...formats.python_source import bracketed, class_fields, definition, expression, strings
-from ..source_tree import SourceTree
+from ..source_tree import ENGINE_ARGUMENTS, SERVER_ARGUMENTS, SourceTree
 from .fields import Fields, Shape, Takes, Value
 from .settings import READ_ARGUMENTS
 
-SERVER_FILES = tuple(f"entrypoints/{folder}/cli_args.py" for folder in ("common", "launchers", "openai"))
 _PARSER_FILES = ("utils/argparse_utils.py", "utils/__init__.py", "utils.py")
 _DECLARATION = re.compile(r"""add_argument\(\s*((?:["']-[\w-]+["'],?\s*)+)""")
 _EDIT = re.compile(r"""kwargs\[["'](\w+)["']\]\[["'](\w+)["']\](?=(.*))""")
@@ -47,8 +46,8 @@ class FlagTable:
     def __init__(self, tree: SourceTree | None) -> None:
         self._tree = tree
         self._found: dict[str, list[Flag]] = {}
-        self._engine = tree.read("engine/arg_utils.py") if tree else ""
-        self._server = tree.read(*SERVER_FILES) if tree else ""
+        self._engine = tree.read(ENGINE_ARGUMENTS) if tree else ""
+        self._server = tree.read(*SERVER_ARGUMENTS) if tree else ""
         self.parser_source = tree.read(*_PARSER_FILES) if tree else ""
         self.source = "\n".join([self._engine, self._server, tree.read("entrypoints/cli/serve.py") if tree else ""])
         self._calls = {

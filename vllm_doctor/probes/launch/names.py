@@ -8,11 +8,11 @@ from typing import Any
 from ...facts import ArgumentFault, Launch
 from ...formats.python_source import assignment, definition, strings
 from ...spelling import nearest
-from ..source_tree import SourceTree
+from ..source_tree import ENGINE_ARGUMENTS, SourceTree
 
 
 def unknown_names(values: Mapping[str, Any], launch: Launch, tree: SourceTree, cwd: str) -> Iterator[ArgumentFault]:
-    declared = tree.read("engine/arg_utils.py")
+    declared = tree.read(ENGINE_ARGUMENTS)
     if launch.attention_backend and '"--attention-backend"' in declared:
         yield from _among("--attention-backend", launch.attention_backend, attention_backends(tree))
     if launch.encoder_backend and '"--mm-encoder-attn-backend"' in declared:

@@ -9,7 +9,7 @@ from ...facts import ArgumentFault, Launch
 from ...formats.python_source import class_fields, definition
 from ...spelling import nearest
 from ..context import Context, Subject
-from ..source_tree import SourceTree
+from ..source_tree import ENGINE_ARGUMENTS, SourceTree
 from .arguments import Arguments
 from .command import Command
 from .conflicts import conflicts
@@ -90,7 +90,7 @@ def _missing_module(command: Command, tree: SourceTree) -> Iterator[ArgumentFaul
 
 
 def _unknown_keywords(values: Mapping[str, Any], tree: SourceTree) -> Iterator[ArgumentFault]:
-    engine, llm = tree.read("engine/arg_utils.py"), definition(tree.read("entrypoints/llm.py"), "__init__")
+    engine, llm = tree.read(ENGINE_ARGUMENTS), definition(tree.read("entrypoints/llm.py"), "__init__")
     fields = class_fields(engine, "EngineArgs") + class_fields(engine, "AsyncEngineArgs")
     names = re.findall(r"\n {4,8}(\w+): ", fields + llm)
     if not has_free_names(values) or "tensor_parallel_size" not in names or not llm:

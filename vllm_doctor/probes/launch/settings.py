@@ -18,17 +18,8 @@ _CUSTOM_MEMORY = ("offload_group_size", "quantization_config", "mm_encoder_only"
 _OTHER_VALUES = (
     *("attention_backend", "attention_config", "compilation_config", "config", "convert", "device_ids", "dtype"),
     *("distributed_executor_backend", "hf_overrides", "limit_mm_per_prompt", "mm_encoder_attn_backend"),
-    *(
-        "optimization_level",
-        "runner",
-        "task",
-        "hf_token",
-        "uds",
-        "tokenizer_mode",
-        "api_server_count",
-        "worker_cls",
-        *_CUSTOM_MEMORY,
-    ),
+    *("optimization_level", "runner", "task", "hf_token", "uds", "tokenizer_mode", "api_server_count", "worker_cls"),
+    *_CUSTOM_MEMORY,
 )
 _TYPES: dict[str, Any] = {name: kind for name, kind in Settings.__annotations__.items() if name not in _SUMMARIES}
 # Each argument that is read, and whether it is a switch.

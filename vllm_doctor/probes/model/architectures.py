@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ...formats.python_source import assignment, definition
 from ...rules.model import registered_name
-from ..source_tree import SourceTree
+from ..source_tree import MODEL_REGISTRY, SourceTree
 
 _MODELS = "model_executor/models"
 _ENTRY = re.compile(r'"([^"\s]+)":\s*\(\s*"([\w.]+)",\s*"(\w+)"')
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
 class Architectures:
     def __init__(self, tree: SourceTree) -> None:
         self._tree = tree
-        self._source = tree.read(f"{_MODELS}/registry.py")
+        self._source = tree.read(MODEL_REGISTRY)
         self.entries: dict[str, Entry] = {}
         for group in re.findall(r"\*\*(\w+)", assignment(self._source, "_VLLM_MODELS")):
             for name, module, class_name in _ENTRY.findall(re.sub("#.*", "", assignment(self._source, group))):

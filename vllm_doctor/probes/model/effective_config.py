@@ -9,6 +9,7 @@ from ...errors import Skip
 from ...facts import Config, FileFault, Model
 from ...formats.python_source import assignment
 from ..context import Context
+from ..source_tree import CONFIG_LOADER
 from .config import Section, overridden, read_config, text_part
 from .transformers_source import Transformers
 from .weights import Layout
@@ -30,7 +31,7 @@ def with_config(
     loader, length_names = "", tuple[str, ...]()
     with contextlib.suppress(Skip):
         length_names = context.facts.engine.length_names
-        loader = context.vllm_source.read("transformers_utils/config.py")
+        loader = context.vllm_source.read(CONFIG_LOADER)
     transformers = Transformers(context.facts.interpreter.packages.get("transformers"))
     ignored = _ignored_rope_name(loader, transformers)
     if ignored in overrides:

@@ -5,9 +5,11 @@ from typing import Any
 
 from ...errors import Skip
 from ...facts import Config, Support
+from ...rules.model import pools_by_suffix
 from ...spelling import nearest
 from ..context import Context
 from ..interpreter import is_calling_python
+from ..source_tree import CONFIG_LOADER, MODEL_REGISTRY
 from .architectures import Architectures
 from .effective_config import vllm_has_config_class
 from .quantizers import Quantizers
@@ -54,14 +56,14 @@ def _architecture(context: Context, config: Config) -> Support:
     name = next(iter(config.architectures), None)
     support = Support(architecture=name, transformers_version=transformers.version)
     if config.model_type and transformers.readable:
-        loader = tree.read("transformers_utils/config.py")
+        loader = tree.read(CONFIG_LOADER)
         is_known = transformers.knows(config.model_type) or vllm_has_config_class(loader, config.model_type)
         is_special = f'model_type == "{config.model_type}"' in loader or f': "{config.model_type}",' in loader
         support = support._replace(type_is_known=is_known or is_special)
     if name is None or settings.model_impl not in ("auto", "vllm", "transformers"):
         return support
     suffixes = registry.suffixes()
-    support = support._replace(pooling=next((suffixes[suffix] for suffix in suffixes if name.endswith(suffix)), False))
+    support = support._replace(pooling=pools_by_suffix(name, suffixes))
     found = next(filter(None, map(registry.find, config.architectures)), None)
     if found and settings.model_impl != "transformers":
         entry = registry.entries[found]
@@ -70,7 +72,7 @@ def _architecture(context: Context, config: Config) -> Support:
         return support._replace(
             route="native",
             architecture=found,
-            pooling=entry.pooling or (support.pooling and not name.endswith("Model")),
+            pooling=entry.pooling or pools_by_suffix(name, suffixes, is_registered=True),
             only_pools=entry.pooling and len(entry.groups) == 1,
             multimodal=entry.multimodal,
             pipeline=registry.has_pipeline(entry.module, entry.class_name),
@@ -81,7 +83,7 @@ def _architecture(context: Context, config: Config) -> Support:
             return support._replace(route="remote-code")
         if not transformers.readable:
             return support
-        if _falls_back(transformers, config, name, "_can_set_attn" in tree.read("model_executor/models/registry.py")):
+        if _falls_back(transformers, config, name, "_can_set_attn" in tree.read(MODEL_REGISTRY)):
             return support._replace(route="transformers")
     near = nearest(name, registry.entries, 0.93)
     return support._replace(route="none", dropped_after=registry.dropped().get(name), near_architecture=near)

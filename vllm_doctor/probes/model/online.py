@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Mapping
 from importlib.machinery import PathFinder
 from typing import Any
@@ -11,6 +10,7 @@ from ...facts import FileFault, Model, Weights
 from ...formats.text_file import list_folder
 from ...rules.sizes import gib
 from ..context import Context
+from ..folders import describe_folder
 from ..remote import ask
 from . import hub_cache
 from .effective_config import CONFIG, with_config
@@ -87,13 +87,8 @@ def _refusal(values: Mapping[str, Any], name: str, revision: str | None) -> File
 def _disk_faults(folder: str, total: int) -> tuple[FileFault, ...]:
     blobs = [os.path.join(folder, "blobs", name) for name in list_folder(folder, "blobs")]
     needed = total - sum(os.path.getsize(blob) for blob in blobs if os.path.exists(blob))
-    existing = os.path.abspath(folder)
-    while not os.path.exists(existing) and os.path.dirname(existing) != existing:
-        existing = os.path.dirname(existing)
-    usage = shutil.disk_usage(existing)
-    # Some network file systems report no size at all.
-    if not usage.total or needed <= usage.free:
+    place = describe_folder(folder)
+    if place.free is None or needed <= place.free:
         return ()
-    return (
-        FileFault("disk-too-small", f"The download needs {gib(needed)}, and {existing} has {gib(usage.free)} free"),
-    )
+    detail = f"The download needs {gib(needed)}, and {place.existing} has {gib(place.free)} free"
+    return (FileFault("disk-too-small", detail),)

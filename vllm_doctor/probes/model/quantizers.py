@@ -4,10 +4,10 @@ import re
 
 from ...facts import Quantizer
 from ...formats.python_source import assignment, definition, strings
+from ...rules.dtype import FULL_NAMES
 from ..source_tree import SourceTree
 
 _FOLDER = "model_executor/layers/quantization"
-_DTYPES = {"half": "float16", "float": "float32"}
 
 
 class Quantizers:
@@ -36,7 +36,7 @@ class Quantizers:
         is_online = f'"{name}"' in assignment(self._tree.read("config/quantization.py"), "_ONLINE_SHORTHANDS")
         return Quantizer(
             min_capability=int(capability[1]) if capability else None,
-            dtypes=tuple(_DTYPES.get(dtype, dtype) for dtype in dtypes),
+            dtypes=tuple(FULL_NAMES.get(dtype, dtype) for dtype in dtypes),
             needs_files=() if is_online else tuple(strings(_returned(body, "get_config_filenames"))),
             deprecated=name in strings(assignment(self._index, "DEPRECATED_QUANTIZATION_METHODS")),
             tests_alignment="input size is not aligned" in source,

@@ -8,6 +8,7 @@ from typing import Any
 from ...facts import FileFault, Model
 from ...formats.text_file import list_folder
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
+from ...rules.build import says_yes
 from ...spelling import nearest
 from ..context import Context
 from . import hub_cache
@@ -40,7 +41,7 @@ def _out_of_sight(context: Context, name: str, path: str) -> str | None:
         return "VLLM_MODEL_REDIRECT_PATH may lead to another model, so none is read."
     if os.path.exists(path):
         return None
-    if context.environ.get("VLLM_USE_MODELSCOPE", "").strip().lower() in ("1", "true"):
+    if says_yes(context.environ, "VLLM_USE_MODELSCOPE"):
         return "The model comes from ModelScope, which is not read."
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(?::\w+|/[\w./-]+\.gguf)", name):
         return "The model is a GGUF file on the hub, which is not read."
@@ -56,13 +57,9 @@ def _no_such_path(name: str, path: str) -> FileFault:
         pass
     parent, last = os.path.split(path.rstrip("/"))
     near = nearest(last, list_folder(parent or ".")[:2000])
-    hint = (
-        "; nothing expands its ~"
-        if name.startswith("~")
-        else f"; did you mean {os.path.join(parent, near)}"
-        if near
-        else ""
-    )
+    hint = f"; did you mean {os.path.join(parent, near)}" if near else ""
+    if name.startswith("~"):
+        hint = "; nothing expands its ~"
     return FileFault("model-missing", f"The model '{name}' is neither a folder nor a name on the hub{hint}")
 
 

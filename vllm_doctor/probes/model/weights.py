@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from ...facts import FileFault, Weights
-from ...formats.binary import MAX_READ, BinaryFile, FormatError
+from ...formats.binary import LFS_POINTER, MAX_READ, BinaryFile, FormatError
 from ...formats.safetensors import Safetensors, Tensor
 from ...formats.text_file import list_folder, read_text
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
@@ -94,7 +94,7 @@ def read_checkpoint(folder: str, load_format: str, layout: Layout) -> Checkpoint
 
 
 def _is_pointer(path: str) -> bool:
-    return os.path.isfile(path) and read_text(path, limit=32).startswith("version https://git-lfs")
+    return os.path.isfile(path) and read_text(path, limit=32).startswith(LFS_POINTER)
 
 
 def _series(files: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import posixpath
 
 from ...facts import Stop
 from ...findings import Finding, fail
+from ...fixes.driver import KERNEL_LOG
 from ...fixes.shell import set_variables, unset_variable
 from ...knowledge import known
 from ...report import Fix
@@ -16,7 +17,7 @@ def error_words(library: str, status: int | None) -> str:
 
 
 def stopped(stop: Stop) -> Finding:
-    fixes = [Fix("Look for Xid errors in the kernel's log, then reset the GPU or reboot.", "sudo dmesg | grep NVRM")]
+    fixes = [Fix("Look for Xid errors in the kernel's log, then reset the GPU or reboot.", KERNEL_LOG)]
     if stop.hung:
         fixes.append(
             Fix("If the driver is only slow to wake, keep it awake, or raise --timeout.", "sudo nvidia-smi -pm 1")

@@ -1,0 +1,76 @@
+"""Facts about the GPUs and their driver."""
+
+from typing import Literal, NamedTuple
+
+Version = tuple[int, int]
+
+
+class GpuProcess(NamedTuple):
+    pid: int
+    name: str | None = None
+    memory: int | None = None
+    is_caller: bool = False
+
+
+class Gpu(NamedTuple):
+    """A GPU. Whatever the driver would not say is null. `memory` is in bytes, less the driver's own share if told."""
+
+    name: str | None = None
+    uuid: str | None = None
+    capability: Version | None = None
+    multiprocessors: int | None = None
+    mig_enabled: bool | None = None
+    memory: int | None = None
+    free_memory: int | None = None
+    lost: bool = False
+    compute_mode: int | None = None
+    ecc_errors: int | None = None
+    remap_pending: bool | None = None
+    processes: tuple[GpuProcess, ...] = ()
+
+
+class DriverLibrary(NamedTuple):
+    """NVML or libcuda. `status` is what its initialisation returned."""
+
+    load_error: str | None = None
+    path: str | None = None
+    status: int | None = None
+    gpus: tuple[Gpu, ...] | None = None
+
+
+class Stop(NamedTuple):
+    """The driver call that never came back."""
+
+    library: Literal["nvml", "cuda"]
+    call: str
+    hung: bool
+    detail: str
+
+
+class Driver(NamedTuple):
+    """The driver's own answers. `unresolved_uuids` are entries of CUDA_VISIBLE_DEVICES that NVML refused."""
+
+    nvml: DriverLibrary
+    cuda: DriverLibrary
+    version: str | None = None
+    cuda_version: Version | None = None
+    unresolved_uuids: tuple[str, ...] = ()
+    stop: Stop | None = None
+    compat_from_vllm: str | None = None
+
+
+class CompatPackage(NamedTuple):
+    """A forward-compatibility package on disk."""
+
+    folder: str
+    driver_version: str
+
+
+class DriverFiles(NamedTuple):
+    """What the file system shows of the driver."""
+
+    module_version: str | None = None
+    pci_gpus: int = 0
+    library_folders: tuple[str, ...] = ()
+    unlinked_folders: tuple[str, ...] = ()
+    compat_packages: tuple[CompatPackage, ...] = ()

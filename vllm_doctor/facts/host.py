@@ -1,0 +1,70 @@
+"""Facts about the machine, its Python, and what it has to spare."""
+
+from typing import Literal, NamedTuple
+
+
+class Host(NamedTuple):
+    """The machine around the interpreter."""
+
+    container: bool = False
+    wsl: bool = False
+    jetson: bool = False
+    shell: Literal["sh", "cmd", "powershell"] = "sh"
+    variables: dict[str, str] = {}  # noqa: RUF012
+
+
+class Interpreter(NamedTuple):
+    """The examined Python, and where it would import packages from. `installer` is empty for a plain environment."""
+
+    executable: str
+    version: str
+    platform: str
+    machine: str
+    prefix: str
+    path: tuple[str, ...]
+    extension_suffixes: tuple[str, ...]
+    packages: dict[str, str]
+    next_vllm: str | None = None
+    cpu_features: tuple[str, ...] | None = None
+    sve_bits: int | None = None
+    binary: str = ""
+    libc_folder: str = ""
+    include: str = ""
+    glibc: str = ""
+    installer: str = ""
+
+
+class Folder(NamedTuple):
+    """One that the start may write. `existing` is the nearest part of its path that is there."""
+
+    path: str
+    existing: str
+    writable: bool
+    free: int | None = None
+
+
+class Resources(NamedTuple):
+    """Sizes are bytes. Null is unlimited, or not told. `free_tasks` counts threads and processes."""
+
+    cpus: int = 1
+    memory: int | None = None
+    swap: int = 0
+    memory_limit: int | None = None
+    shm: int | None = None
+    free_shm: int | None = None
+    open_files: int | None = None
+    free_tasks: int | None = None
+    task_limit: str | None = None
+    locked_memory: int | None = None
+    address_space: int | None = None
+    infiniband: bool = False
+    folders: dict[str, Folder] = {}  # noqa: RUF012
+
+
+class Port(NamedTuple):
+    """`error` is the name of what binding gave. A port is `shared` if only SO_REUSEPORT let us have it."""
+
+    address: str
+    error: str | None = None
+    shared: bool = False
+    free_port: int | None = None

@@ -1,0 +1,40 @@
+"""Facts about the calling process, and about --deep's children."""
+
+from typing import Literal, NamedTuple
+
+
+class Script(NamedTuple):
+    """The calling program's main module, as a spawned child would run it again."""
+
+    path: str
+    error: str | None = None
+    has_guard: bool = False
+    engine_line: int | None = None
+    engine_is_certain: bool = False
+
+
+class Process(NamedTuple):
+    """The process that called `check()`."""
+
+    cuda_initialised: bool | None
+    torch_cuda_initialised: bool = False
+    bad_fork: bool = False
+    ray_actor: bool = False
+    numa_bind: bool = False
+    torchrun: bool = False
+    script: Script | None = None
+
+
+class Step(NamedTuple):
+    """One of --deep's children. `error` is null if it went through."""
+
+    kind: Literal["torch", "extension", "matmul", "kernel", "attention", "triton", "nccl", "canary"]
+    title: str
+    error: str | None = None
+    subject: str = ""
+    answer: str = ""
+    timed_out: bool = False
+
+
+class Deep(NamedTuple):
+    steps: tuple[Step, ...]
