@@ -29,7 +29,7 @@ class Case(NamedTuple):
     command: list
     env: dict
     statuses: tuple = (0,)
-    before: Callable[[], None] | None = None
+    before: Callable[[], None] = lambda: None
 
 
 def many_experts(folder, shards):
@@ -57,7 +57,20 @@ def cases(scratch) -> Iterator[Case]:
         "LD_LIBRARY_PATH": str(hardware.build_driver(scratch / "driver")),
         "CUDA_HOME": str(site / "nvidia/cu13"),
         "PYTHONPATH": str(compiled),
+        "XDG_CACHE_HOME": str(scratch),
     }
+    (scratch / "empty").mkdir()
+
+    def fresh(name, command, changes=None, cold=()):
+        """As in a new container: it finds no cache, and writes one."""
+
+        def before():
+            shutil.rmtree(scratch / "empty/vllm-preflight", ignore_errors=True)
+            if cold:
+                evict(*cold)
+
+        return Case(name, command, env | {"XDG_CACHE_HOME": str(scratch / "empty")} | (changes or {}), before=before)
+
     doctor = [python, "-m", "vllm_doctor", *STRICT]
 
     def gate(model):
@@ -65,7 +78,8 @@ def cases(scratch) -> Iterator[Case]:
 
     full = gate(models.write_model(scratch / "dense", models.LLAMA_70B, shards=30))
     yield Case("**the full gate**", full, env)
-    yield Case("the same with no bytecode", full, env | {"PYTHONPATH": str(plain), "PYTHONDONTWRITEBYTECODE": "1"})
+    yield fresh("**the same with no cache**", full)
+    yield fresh("with no cache and no bytecode", full, {"PYTHONPATH": str(plain), "PYTHONDONTWRITEBYTECODE": "1"})
     yield Case("no launch", doctor, env)
     yield Case("no launch, through `--python`", [*doctor, "--python", python], env)
     yield Case("`advise`", [python, "-m", "vllm_doctor", "advise"], env)
@@ -76,10 +90,11 @@ def cases(scratch) -> Iterator[Case]:
     yield Case("`python -c pass`", [python, "-c", "pass"], env)
     count = len(list(site.glob("*.dist-info")))
     installs.write(packages, {f"extra{number}-1.0.dist-info/METADATA": "Name: extra\n" for number in range(9 * count)})
-    yield Case(f"the gate, {10 * count:,} packages", full, env | {"PYTHONPATH": f"{compiled}:{packages}"})
-    yield Case("the gate, 300 shards with 92,160 tensors", gate(many_experts(scratch / "experts", 300)), env)
-    yield Case("the gate, 80 GPUs", full, env | hardware.variables([hardware.H100] * 80, "13.2"))
+    yield fresh(f"no cache, {10 * count:,} packages", full, {"PYTHONPATH": f"{compiled}:{packages}"})
+    yield fresh("no cache, 300 shards with 92,160 tensors", gate(many_experts(scratch / "experts", 300)))
+    yield fresh("no cache, 80 GPUs", full, hardware.variables([hardware.H100] * 80, "13.2"))
     yield Case("the gate, cold disk", full, env, before=lambda: evict(site, scratch / "dense"))
+    yield fresh("no cache, cold disk", full, cold=(site, scratch / "dense"))
     fastest = PEERS[0]
     yield Case(f"{fastest.name}, cold disk", fastest.command(python), theirs, before=lambda: evict(site))
 
@@ -93,13 +108,14 @@ def main():
         seconds = {case.name: [] for case in chosen}
         # Interleaved, so that a busy moment hits every case alike; the first round only warms up. The cold cases come
         # after the rest, as they would make them cold too.
-        warm, cold = [case for case in chosen if not case.before], [case for case in chosen if case.before]
+        cold = [case for case in chosen if case.name.endswith("cold disk")]
+        warm = chosen[: -len(cold)]
         for case in warm * (runs + 1) + cold * (runs + 1):
-            if case.before:
-                case.before()
+            case.before()
             seconds[case.name].append(timed(case.command, case.env, case.statuses))
         print("| case | median s | slowest s | MiB, with children |\n|---|---|---|---|")
         for case in chosen:
+            case.before()
             times, peak = seconds[case.name][1:], memory(case.command, case.env)
             print(f"| {case.name} | {statistics.median(times):.3f} | {max(times):.3f} | {peak:.0f} |")
 

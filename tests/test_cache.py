@@ -1,10 +1,12 @@
 import json
 import os
 import shutil
+import threading
 
 import pytest
 
 from vllm_doctor import cache, knowledge
+from vllm_doctor.deadline import Deadline
 from vllm_doctor.formats.binary import BinaryFile
 
 from .support import hardware, installs
@@ -143,3 +145,16 @@ def test_a_file_that_may_still_be_written_has_no_fingerprint(tmp_path):
 def test_the_tables_survive_it():
     for area in (path.stem for path in (REPOSITORY / "checks").glob("*.toml")):
         assert json.loads(json.dumps(knowledge.known(area))) == knowledge.known(area)
+
+
+@pytest.mark.parametrize("stalled", ["_read", "_write"])
+def test_a_stalled_one_is_left_behind(tmp_path, monkeypatch, stalled):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    reached, released = threading.Event(), threading.Event()
+    monkeypatch.setattr(cache, stalled, lambda *arguments: reached.set() or released.wait())
+    own = cache.Cache()
+    own.load(Deadline(5))
+    assert own.remember(str, ["key"], lambda: "value") == "value"
+    own.save(Deadline(5))
+    assert reached.wait(30)
+    released.set()

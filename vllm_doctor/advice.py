@@ -95,8 +95,8 @@ def advise(subject: Subject, assumed: Assumption | None, saved: Snapshot | None,
     verdicts = list(judge.newest_first()) if python.platform == "linux" else []
     if launch.given and verdicts:
         fit = judge.result(verdicts[0].build, "model.fit")
-        is_unjudged = fit.status == "skip" and verdicts[0].grade != "unfit" and config_if_known(facts)
-        notes += [f"Whether the model fits is not judged. {fit.summary}"] * bool(is_unjudged)
+        if fit.status == "skip" and verdicts[0].grade != "unfit" and config_if_known(facts):
+            notes.append(f"Whether the model fits is not judged. {fit.summary}")
         notes.append("Whether a release takes these flags is not judged.")
     drivers: list[Version | None] = [None, None]
     if verdicts and verdicts[0].grade != "fit" and gpus_if_known(facts):
@@ -120,7 +120,7 @@ def _collect(subject: Subject, assumed: Assumption | None, deadline: Deadline) -
         "engine": Probe("engine", lambda context: catalogue().builds[-1].engine),
         "toolkit": Probe("toolkit", _toolkit),
     }
-    wanted = ["driver", "engine", "model", *["toolkit"] * (not assumed)]
+    wanted = ["driver", "engine", "model", *([] if assumed else ["toolkit"])]
     return collect(assumed.probes(probes) if assumed else probes, wanted, subject, deadline)
 
 

@@ -78,7 +78,7 @@ def _model(name: str, given: str) -> str:
         return str(matches[0])
     if matches:
         choices = ", ".join(f"{model} (sm_{table[model]['capability'].replace('.', '')})" for model in matches[:8])
-        raise UsageError(f"'{given[:_LONGEST_NAME]}' could be {choices}" + " and more" * (len(matches) > 8))
+        raise UsageError(f"'{given[:_LONGEST_NAME]}' could be {choices}" + (" and more" if len(matches) > 8 else ""))
     left, near = {model.lower(): model for model in table}, list[str]()
     while len(near) < 4 and (found := nearest(name.strip(), left, 0.5)):
         near.append(left.pop(found))

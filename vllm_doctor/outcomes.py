@@ -54,7 +54,7 @@ class Outcomes:
                     raise
                 return _merged(check.id, findings)
             findings += known_issues(self._snapshot, check.id) if built_in else ()
-            if not all(isinstance(item, Finding) and all(isinstance(f, Fix) for f in item.fixes) for item in findings):
+            if not all(map(_is_well_formed, findings)):
                 raise TypeError("a check yields what fail(), warn() or passed() return")
             findings = with_proof(self._snapshot, check.id, findings)
             if kind == "unknown":
@@ -71,6 +71,10 @@ class Outcomes:
             return Result(id=check.id, status="error", summary="No verdict: the check did not finish in time.")
         except Exception as error:
             return Result(id=check.id, status="error", summary=f"No verdict: {describe(error)}")
+
+
+def _is_well_formed(item: object) -> bool:
+    return isinstance(item, Finding) and item.status in WORST_FIRST and all(isinstance(fix, Fix) for fix in item.fixes)
 
 
 def _merged(check_id: str, findings: list[Finding]) -> Result:

@@ -16,7 +16,7 @@ from .report import Result
 
 D = TypeVar("D", Check, Probe)
 
-PLUGIN_GROUP = "vllm_doctor.plugins"
+_PLUGIN_GROUP = "vllm_doctor.plugins"
 
 # The order in which a start meets their faults. A check that is not named here is reported after these.
 _REPORT_ORDER = (
@@ -103,7 +103,7 @@ class Registry:
     def load_plugins(self, deadline: Deadline) -> "Registry":
         share = Deadline(deadline.left * _PLUGIN_SHARE)
         try:
-            found = Task(lambda: EntryPoints(list(sys.path)).of(PLUGIN_GROUP)).result(max(share.left, 0.1))
+            found = Task(lambda: EntryPoints(list(sys.path)).of(_PLUGIN_GROUP)).result(max(share.left, 0.1))
         except Exception as error:
             self._note_broken("search", "the search for plug-ins", error)
             return self
@@ -116,7 +116,7 @@ class Registry:
         from importlib.metadata import EntryPoint
 
         try:
-            self._add(Task(lambda: EntryPoint(name, value, PLUGIN_GROUP).load()).result(seconds))
+            self._add(Task(lambda: EntryPoint(name, value, _PLUGIN_GROUP).load()).result(seconds))
         except Exception as error:
             self._note_broken(name, f"the plug-in '{name}'", error)
 

@@ -12,8 +12,8 @@ from .safe_text import redactor
 from .snapshot import FACT_TYPES, Snapshot, Unknown
 from .version import __version__
 
-FORMAT = "vllm_doctor snapshot"
-FORMAT_VERSION = 1
+_FORMAT = "vllm_doctor snapshot"
+_FORMAT_VERSION = 1
 MAX_BYTES = 8 * 2**20
 
 # Every snapshot has an entry for these, known or not; a file without them would pass by skipping everything.
@@ -25,8 +25,8 @@ def dumps(snapshot: Snapshot) -> str:
     redact = redactor()
     entries = snapshot.entries.items()
     document = {
-        "format": FORMAT,
-        "version": FORMAT_VERSION,
+        "format": _FORMAT,
+        "version": _FORMAT_VERSION,
         "doctor": __version__,
         "taken": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "facts": {name: encode(value, redact) for name, value in entries if not isinstance(value, Unknown)},
@@ -73,16 +73,16 @@ def _parse(data: bytes) -> Any:
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_DEPTH} deep") from None
     except json.JSONDecodeError as error:
-        fault = "cut short or damaged" if FORMAT in text else "not JSON"
+        fault = "cut short or damaged" if _FORMAT in text else "not JSON"
         raise ValueError(f"it is {fault} (line {error.lineno}: {error.msg})") from None
 
 
 def _from_document(document: Any) -> Snapshot:
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise ValueError("it is not a snapshot; make one with 'vllm-doctor snapshot -o FILE'")
     version = decode(int, document.get("version"), "version")
-    if version > FORMAT_VERSION:
-        raise ValueError(f"its format version {version} is newer than ours ({FORMAT_VERSION}); upgrade vllm-preflight")
+    if version > _FORMAT_VERSION:
+        raise ValueError(f"its format version {version} is newer than ours ({_FORMAT_VERSION}); upgrade vllm-preflight")
     if version < 1:
         raise ShapeError(f"there is no format version {version}")
     if not isinstance(document.get("facts"), dict):

@@ -1,4 +1,4 @@
-"""For "did you mean"."""
+"""Help with words: "did you mean", and plurals."""
 
 from collections.abc import Iterable
 
@@ -7,3 +7,7 @@ def nearest(word: str, choices: Iterable[str], closeness: float = 0.7) -> str | 
     import difflib
 
     return next(iter(difflib.get_close_matches(word[:200], list(choices), 1, closeness)), None)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

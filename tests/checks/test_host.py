@@ -204,6 +204,8 @@ def test_locked_memory_matters_over_infiniband(miniature):
 def test_gpu_health(miniature, variables, problem):
     verdict = miniature.with_gpus([H100] * 2, "12.9").judge(**variables)
     assert verdict.problems == ({"gpu.health": problem} if problem else {})
+    changes = [command for command in verdict.commands("gpu.health") if "nvidia-smi" in command]
+    assert [" -i GPU-" in command for command in changes] == ([] if problem in (None, "fail gpu-lost") else [True])
 
 
 def test_the_holder_of_the_memory_is_named(miniature):

@@ -1,8 +1,12 @@
 """launch.arguments and launch.environment."""
 
+import re
 import shlex
 
 import pytest
+
+from vllm_doctor.facts import Settings
+from vllm_doctor.probes.launch.conflicts import _CONFLICTS
 
 from ..support import models
 from ..support.hardware import H100
@@ -62,7 +66,9 @@ def test_spellings(vllm, line, expected):
         ("--enable-auto-tool-choice", "conflict", "--tool-call-parser"),
         ("--max-model-len -1", "bad-value", "in this release"),
         ("--max-model-len 0", "conflict", "below 1"),
-        ("-tp 0", "conflict", "below 1"),
+        ("-tp 0", "conflict", "below 1: -tp 0, -pp 1, -dp 1"),
+        ("--dtype fp16", "bad-value", '"--dtype float16"'),
+        ("--gpu-memory-utilization 85%", "bad-value", '"--gpu-memory-utilization 0.85"'),
     ],
 )
 def test_a_refused_argument_is_the_only_failure(vllm, line, code, words):
@@ -168,8 +174,25 @@ def test_variables(vllm, variables, problem):
         assert vllm.serve_with_fix(verdict, "launch.environment", SMALL).problems == {}
 
 
+def test_a_misspelled_variable_is_renamed_without_showing_its_value(miniature):
+    miniature.env["VLLM_ATTENTON_BACKEND"] = "FLASH_ATTN"
+    (rename, _) = miniature.judge().commands("launch.environment")
+    assert "FLASH_ATTN" not in rename and miniature.apply(rename).judge().problems == {}
+    assert miniature.env["VLLM_ATTENTION_BACKEND"] == "FLASH_ATTN"
+
+
+def test_a_name_that_no_shell_takes_gets_no_command(miniature):
+    assert miniature.judge(**{"VLLM_ATTENTION_BACKEND;w": "1"}).commands("launch.environment") == [None, None]
+
+
 def test_a_variable_that_an_early_release_may_never_read(miniature):
     source = miniature.site / "vllm/envs.py"
     source.write_text(source.read_text().replace("enable_envs_cache", "other"))
     assert miniature.judge(VLLM_FLASH_ATTN_VERSION="two").problems == {"launch.environment": "warn bad-variable"}
     assert miniature.judge(VLLM_PORT="tcp://a:1").problems == {"launch.environment": "fail bad-variable"}
+
+
+def test_each_conflict_names_numbers_that_exist():
+    known = {*Settings._fields, "workers", "max_num_seqs", "max_cpu_loras", "max_loras", "node_rank"}
+    named = {name for conflict in _CONFLICTS for name in re.findall(r"{(\w+)}", conflict.detail)}
+    assert named and named <= known

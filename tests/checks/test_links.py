@@ -176,7 +176,9 @@ def with_triton(miniature):
 
 def test_triton_needs_a_c_compiler(with_triton):
     assert with_triton.judge().problems == {}
-    assert with_triton.judge(CC="absent").problems == {"toolchain.compiler": "fail compiler-missing"}
+    verdict = with_triton.judge(CC="absent")
+    assert verdict.problems == {"toolchain.compiler": "fail compiler-missing"}
+    assert verdict.commands("toolchain.compiler") == ["unset CC"]
     (with_triton.bin / "gcc").rename(with_triton.bin / "cc")
     assert with_triton.judge().problems == {"toolchain.compiler": "fail compiler-missing"}
     assert with_triton.judge(CC="cc").problems == {}

@@ -32,7 +32,7 @@ def become(words: list[str]) -> int:
         return _run_as_child(words, environ) if sys.platform == "win32" else _exec(words, environ)
     except OSError as error:
         missing = isinstance(error, FileNotFoundError | NotADirectoryError)
-        program = words[0].split()[0] + " ..." * (len(words[0].split()) > 1)
+        program = words[0].split()[0] + (" ..." if len(words[0].split()) > 1 else "")
         complain(f"cannot run {program}: {'not found' if missing else error.strerror}")
         return _NOT_FOUND if missing else _CANNOT_RUN
 

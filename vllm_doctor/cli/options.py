@@ -26,7 +26,7 @@ class Parser(argparse.ArgumentParser):
         if message.startswith("unrecognized arguments: ") and message.split()[2:]:
             # What follows may be a launch command, with its keys.
             first = message.split()[2].partition("=")[0]
-            message = f"unknown argument {first}" + "; a launch goes after --" * self._takes_launch
+            message = f"unknown argument {first}" + ("; a launch goes after --" if self._takes_launch else "")
         raise UsageError(f"{message} (see '{self.prog} --help')")
 
     def parse_with_launch(self, arguments: list[str]) -> argparse.Namespace:

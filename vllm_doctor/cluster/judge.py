@@ -15,6 +15,7 @@ from ..rules import scope
 from ..rules.parallel import placed_by
 from ..safe_text import cleaner
 from ..snapshot import Snapshot, Unknown
+from ..spelling import plural
 from .nodes import Node, peers
 
 _KINDS_SHOWN = 3
@@ -70,7 +71,7 @@ def _spared(node: Node, registry: Registry) -> dict[str, str]:
     if not node.works:
         install = node.facts.entries.get("install")
         starts_engine = node.ray_address and isinstance(install, Install) and install.vllm
-        judged = (*_OF_A_BYSTANDER, *["cluster.network"] * bool(starts_engine))
+        judged = (*_OF_A_BYSTANDER, *(["cluster.network"] if starts_engine else []))
         return {each: "This node has no GPU, and runs no worker." for each in registry.checks if each not in judged}
     return {}
 
@@ -80,6 +81,6 @@ def _hosts(nodes: Sequence[Node]) -> str:
         return "no answer" if node.absence else host_line(node.facts) if node.works else "no GPU"
 
     kinds = Counter(map(kind, nodes)).most_common()
-    shown = [f"{count} node{'s' * (count > 1)}: {line}." for line, count in kinds[:_KINDS_SHOWN]]
+    shown = [f"{plural(count, 'node')}: {line}." for line, count in kinds[:_KINDS_SHOWN]]
     rest = sum(count for _, count in kinds[_KINDS_SHOWN:])
-    return " ".join(shown) + f" {rest} more." * bool(rest)
+    return " ".join(shown) + (f" {rest} more." if rest else "")

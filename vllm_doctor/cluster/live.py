@@ -113,7 +113,7 @@ def _names(nodes: list[dict[str, Any]]) -> dict[str, str]:
     return {
         node["id"]: node["hostname"]
         if hostnames[node["hostname"]] == 1
-        else node["address"] + f"/{node['id'][:6]}" * (addresses[node["address"]] > 1)
+        else node["address"] + (f"/{node['id'][:6]}" if addresses[node["address"]] > 1 else "")
         for node in nodes
     }
 

@@ -9,12 +9,12 @@ from ..probes.context import Subject
 from ..request import saved_facts
 from .nodes import Node
 
-MAX_FILES = 10_000
+_MAX_FILES = 10_000
 
 
 def saved_nodes(paths: Sequence[str], subject: Subject, deadline: Deadline) -> list[Node]:
-    if len(paths) > MAX_FILES:
-        raise UsageError(f"--snapshot takes up to {MAX_FILES:,} files, not {len(paths):,}")
+    if len(paths) > _MAX_FILES:
+        raise UsageError(f"--snapshot takes up to {_MAX_FILES:,} files, not {len(paths):,}")
     if len({os.path.abspath(path) for path in paths}) < len(paths):
         raise UsageError("--snapshot names one file twice")
     names = [os.path.basename(path).removesuffix(".json") for path in paths]

@@ -1,7 +1,10 @@
 """Ways to a driver that works, and has a CUDA that is new enough."""
 
+import shlex
+from collections.abc import Iterable
+
 from .. import versions
-from ..facts import Version
+from ..facts import Gpu, Version
 from ..knowledge import known
 from ..report import Fix
 from ..rules.build import COMPAT_SWITCH
@@ -45,3 +48,11 @@ def _forward_compatibility(facts: Snapshot, needed: Version) -> Fix:
         # No mere setting, while the package is missing.
         str(prepend_library_path(f"/usr/local/cuda-{versions.dotted(needed)}/compat")),
     )
+
+
+def nvidia_smi(gpus: Iterable[Gpu], *words: str) -> str | None:
+    """For these GPUs alone: without -i it changes every GPU of the host, other people's too."""
+    uuids = [gpu.uuid for gpu in gpus]
+    if not uuids or not all(uuids):
+        return None
+    return shlex.join(["sudo", "nvidia-smi", *words, "-i", ",".join(map(str, uuids))])

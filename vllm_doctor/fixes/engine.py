@@ -54,4 +54,4 @@ def ways_round(facts: Snapshot, gpu: VisibleGpu, reaches: list[Reach]) -> list[F
         if certain
         else "For a multimodal model, keep its encoder off FlashAttention."
     )
-    return [Fix(text + " And:" * bool(fixes), flag("--mm-encoder-attn-backend", "TORCH_SDPA")), *fixes]
+    return [Fix(text + (" And:" if fixes else ""), flag("--mm-encoder-attn-backend", "TORCH_SDPA")), *fixes]

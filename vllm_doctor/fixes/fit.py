@@ -37,12 +37,13 @@ def ways_to_fit(facts: Snapshot, plan: Plan) -> list[Fix]:
         wider = settings._replace(tensor_parallel_size=size)
         workers, is_enough = local_workers(wider), plan_of(facts, wider).fits_well
         words: list[object] = ["--tensor-parallel-size", size]
-        if workers > len(visible_gpus(facts)):
-            elsewhere += [Fix(f"On a host with {workers} such GPUs, spread it over them.", flag(*words))] * is_enough
-        elif is_enough or (not fixes and (tokens := longest_request(facts, wider)) >= _USEFUL_LENGTH):
-            fixes.append(
-                Fix(f"Spread it over {workers} GPUs.", flag(*words, *["--max-model-len", tokens] * (not is_enough)))
-            )
+        is_here = workers <= len(visible_gpus(facts))
+        if is_enough and is_here:
+            fixes.append(Fix(f"Spread it over {workers} GPUs.", flag(*words)))
+        elif is_enough:
+            elsewhere.append(Fix(f"On a host with {workers} such GPUs, spread it over them.", flag(*words)))
+        elif is_here and not fixes and (tokens := longest_request(facts, wider)) >= _USEFUL_LENGTH:
+            fixes.append(Fix(f"Spread it over {workers} GPUs.", flag(*words, "--max-model-len", tokens)))
         if is_enough:
             break
     if plan.others and plan.others + plan.budget >= plan.total and plan.others + plan.spare >= 0:
@@ -51,6 +52,6 @@ def ways_to_fit(facts: Snapshot, plan: Plan) -> list[Fix]:
     if not fixes and plan_of(facts, settings._replace(cpu_offload_gb=offload)).fits_well:
         text = f"Keep {offload} GiB of each GPU's weights in the host's memory, which is much slower."
         fixes.append(Fix(text, flag("--cpu-offload-gb", offload)))
-    if not fixes and (settings.gpu_memory_utilization or 1) < 0.9:
-        fixes.append(Fix("Raise --gpu-memory-utilization."))
+    if not fixes and (share := settings.gpu_memory_utilization or 1) < 0.9:
+        fixes.append(Fix(f"Raise --gpu-memory-utilization, which is only {share:g}."))
     return [*(fixes or [Fix("Serve a smaller or quantized checkpoint, or use GPUs with more memory.")]), *elsewhere]

@@ -8,6 +8,7 @@ from ..snapshot import Snapshot
 
 # cmd has no quoting that disarms these, so a command that would hold one is not offered.
 _UNQUOTABLE_IN_CMD = re.compile(r'["%!]')
+_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.A)
 
 
 def flag(*words: object) -> Setting:
@@ -24,10 +25,19 @@ def set_variables(facts: Snapshot, **values: str) -> str | None:
     return Setting(" && ".join(f'set "{name}={value}"' for name, value in values.items()))
 
 
-def unset_variable(facts: Snapshot, name: str) -> str:
+def unset_variable(facts: Snapshot, name: str) -> str | None:
+    if not _VARIABLE_NAME.fullmatch(name):  # Kubernetes allows names that no shell does.
+        return None
     return Setting(
         {"sh": f"unset {name}", "cmd": f'set "{name}="', "powershell": f"Remove-Item Env:{name}"}[facts.host.shell]
     )
+
+
+def rename_variable(facts: Snapshot, old: str, new: str) -> str | None:
+    """The value is not spelled out, as it may be a secret."""
+    if facts.host.shell != "sh" or not all(_VARIABLE_NAME.fullmatch(name) for name in (old, new)):
+        return None
+    return Setting(f'export {new}="${old}"; unset {old}')
 
 
 def prepend_library_path(folder: str) -> str:
@@ -46,16 +56,23 @@ def command_line(facts: Snapshot, *words: str) -> str | None:
 
 
 def pip_install(facts: Snapshot, *arguments: str) -> str | None:
-    """Installs into the examined environment. One without pip was most likely made by uv."""
+    return _pip(facts, "install", *arguments)
+
+
+def pip_uninstall(facts: Snapshot, package: str) -> str | None:
+    return _pip(facts, "uninstall", package)
+
+
+def _pip(facts: Snapshot, verb: str, *arguments: str) -> str | None:
+    """Acts on the examined environment. One without pip was most likely made by uv."""
     python = facts.interpreter
     if "pip" in python.packages and python.installer in ("conda", "mamba", "micromamba"):
-        # These are PyPI's builds, so conda's part is to find the environment's own pip.
-        return command_line(
-            facts, python.installer, "run", "-p", python.prefix, "python", "-m", "pip", "install", *arguments
-        )
+        # These are PyPI's builds, so conda's part is to find the environment's own pip. It passes no answer on.
+        pip = ("python", "-m", "pip", verb, *(["-y"] if verb == "uninstall" else []))
+        return command_line(facts, python.installer, "run", "-p", python.prefix, *pip, *arguments)
     if "pip" in python.packages and python.installer != "uv":
-        return command_line(facts, python.executable, "-m", "pip", "install", *arguments)
-    return command_line(facts, "uv", "pip", "install", "--python", python.executable, *arguments)
+        return command_line(facts, python.executable, "-m", "pip", verb, *arguments)
+    return command_line(facts, "uv", "pip", verb, "--python", python.executable, *arguments)
 
 
 def _powershell_quoted(value: str) -> str:

@@ -10,8 +10,8 @@ from typing import BinaryIO, NamedTuple
 from .user_file import Unreadable, encoding_of
 
 BLOCK = 2**16
-LOOKAHEAD = 2**12
-MAX_UNPACKED = 2**32
+_LOOKAHEAD = 2**12
+_MAX_UNPACKED = 2**32
 
 _GZIP = b"\x1f\x8b\x08"
 _ARCHIVES = {
@@ -81,8 +81,8 @@ def _unpacked(chunks: Iterable[bytes]) -> Iterator[bytes]:
                 if total:
                     return
                 raise Unreadable("is a damaged gzip file") from None
-            if (total := total + len(text)) > MAX_UNPACKED:
-                raise Unreadable(f"unpacks to more than {MAX_UNPACKED // 2**30} GiB; give its end alone")
+            if (total := total + len(text)) > _MAX_UNPACKED:
+                raise Unreadable(f"unpacks to more than {_MAX_UNPACKED // 2**30} GiB; give its end alone")
             yield text
             data = inflater.unconsumed_tail
             if inflater.eof:
@@ -99,10 +99,10 @@ def blocks(pieces: Iterable[str]) -> Iterator[Block]:
         line_end = line_end or ("\n" if "\n" in piece or "\r" not in piece else "\r")
         for start in range(0, len(piece), BLOCK):
             pending += piece[start : start + BLOCK].replace(line_end, "\n")
-            while len(pending) >= BLOCK + LOOKAHEAD:
+            while len(pending) >= BLOCK + _LOOKAHEAD:
                 end = pending.rfind("\n", BLOCK // 2, BLOCK) + 1 or pending.rfind(" ", BLOCK // 2, BLOCK) + 1 or BLOCK
                 text, pending = pending[:end], pending[end:]
-                yield Block(line, text, pending[:LOOKAHEAD])
+                yield Block(line, text, pending[:_LOOKAHEAD])
                 line += text.count("\n")
     if pending:
         yield Block(line, pending, "")

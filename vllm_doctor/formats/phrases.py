@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-MAX_GAP = 200
+_MAX_GAP = 200
 
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _DROPPED = bytes(code for code in range(256) if not bytes([code]).isalnum())
@@ -47,7 +47,7 @@ class Phrase:
         while start >= 0:
             end = start + len(first)
             for piece in rest:
-                found = letters.find(piece, end, end + MAX_GAP + len(piece))
+                found = letters.find(piece, end, end + _MAX_GAP + len(piece))
                 if found < 0:
                     break
                 end = found + len(piece)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .binary import LFS_POINTER, BinaryFile, FormatError, Truncated, WrongFormat
 
 # The format's own limit.
-MAX_HEADER_BYTES = 100_000_000
+_MAX_HEADER_BYTES = 100_000_000
 _LENGTH_BYTES = 8
 _TAIL_BYTES = 256
 _LAST_OFFSET = re.compile(rb'"data_offsets": ?\[\d+, ?(\d{1,20})\]')
@@ -28,7 +28,7 @@ class Safetensors:
         if len(start) <= _LENGTH_BYTES:
             raise Truncated(f"has only {file.size} bytes")
         self.header_bytes = int.from_bytes(start[:_LENGTH_BYTES], "little")
-        if self.header_bytes > MAX_HEADER_BYTES or not start[_LENGTH_BYTES:].lstrip().startswith(b"{"):
+        if self.header_bytes > _MAX_HEADER_BYTES or not start[_LENGTH_BYTES:].lstrip().startswith(b"{"):
             raise WrongFormat("is not a safetensors file")
         self.data_bytes = file.size - _LENGTH_BYTES - self.header_bytes
         if self.data_bytes < 0:

@@ -144,9 +144,8 @@ def _with_install(facts: Snapshot, described: Described, torch: Torch, notes: li
         notes.append(f"vLLM {version} is taken to be PyPI's wheel, and the driver to be used without cuda-compat.")
         entries = {**with_build(facts, release).entries, "interpreter": facts.interpreter, "inductor": facts.inductor}
     else:
-        notes += [f"This is not PyPI's vLLM {version} with its own torch, so its kernels are not known."] * (
-            bool(version) and target == "cuda"
-        )
+        if version and target == "cuda":
+            notes.append(f"This is not PyPI's vLLM {version} with its own torch, so its kernels are not known.")
         binaries = same_torch[0].binaries._replace(vllm=()) if same_torch else Binaries()
         earlier = [each for each in builds if versions.within(version, f">={each.vllm}.dev0")]
         source = Source(patches_vecmask=bool(earlier) and earlier[-1].source.patches_vecmask)

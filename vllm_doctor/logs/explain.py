@@ -109,7 +109,8 @@ def _conclusion(scan: Scan, found: list[Cause], results: list[Result]) -> tuple[
     if failed:
         first, *rest = failed
         ended = f"ended the run, at line {first.lines[0]}" if found and found[0].ended_run else "will end the run"
-        return "CAUSE", f"{first.id} {ended}" + f"; behind it: {', '.join(each.id for each in rest)}" * bool(rest) + "."
+        behind = f"; behind it: {', '.join(each.id for each in rest)}" if rest else ""
+        return "CAUSE", f"{first.id} {ended}{behind}."
     if scan.exception and (is_before(scan.exception, scan.started) or is_before(scan.exception, scan.serving)):
         return "NO KNOWN CAUSE", "the engine was running after that exception."
     if scan.exception or scan.wrapper:

@@ -56,7 +56,8 @@ class Page:
             return None
         for match in itertools.islice(_EXCEPTION.finditer(text), 8):
             start = max(0, match.start() - 100)
-            if name := _EXCEPTION_NAME.search(text[start : match.start()] + "Exception" * (match[0][1] == "x")):
+            stem = text[start : match.start()] + ("Exception" if match[0].startswith("Exception") else "")
+            if name := _EXCEPTION_NAME.search(stem):
                 return start + name.start()
         after_frame = any(line.text.startswith('File "') for line in self.lines[max(0, row - 3) : row])
         return 0 if after_frame and _END_OF_TRACEBACK.match(text[:200]) else None

@@ -15,7 +15,7 @@ _MOST_LINES = 8
 def quoted(quote: Quote, redact: Callable[[str], str]) -> str:
     # Secrets go first: a part of one would not be known again.
     text = " ".join(redact(quote.text).split())
-    return f"Line {quote.line}: {text[:_LONGEST_QUOTE]}" + "..." * (len(text) > _LONGEST_QUOTE)
+    return f"Line {quote.line}: {text[:_LONGEST_QUOTE]}" + ("..." if len(text) > _LONGEST_QUOTE else "")
 
 
 def result_of(cause: Cause, facts: Mapping[str, str], redact: Callable[[str], str]) -> Result:
@@ -29,10 +29,9 @@ def result_of(cause: Cause, facts: Mapping[str, str], redact: Callable[[str], st
     evidence = [quoted(first.quote, redact)]
     if others := [line for line in lines if line != first.quote.line]:
         speakers = len({each.speaker for each in cause.sightings} - {""})
-        where = ", ".join(map(str, others[:_MOST_LINES])) + " and more" * (len(others) > _MOST_LINES)
-        evidence.append(
-            f"Again at line{'s' * (len(others) > 1)} {where}" + f", from {speakers} processes" * (speakers > 1) + "."
-        )
+        where = ", ".join(map(str, others[:_MOST_LINES])) + (" and more" if len(others) > _MOST_LINES else "")
+        who = f", from {speakers} processes" if speakers > 1 else ""
+        evidence.append(f"Again at line{'s' if len(others) > 1 else ''} {where}{who}.")
     if cause.symptom:
         evidence.append(f"It led to this. {quoted(cause.symptom, redact)}")
     evidence += filled(signature.evidence, values)

@@ -8,7 +8,7 @@ from ..formats.phrases import Phrase, PhraseIndex
 from ..knowledge import known
 from ..report import Scope
 
-AREAS = ("install", "launch", "driver", "gpu", "process", "toolchain", "cpu", "model", "host", "cluster", "runtime")
+_AREAS = ("install", "launch", "driver", "gpu", "process", "toolchain", "cpu", "model", "host", "cluster", "runtime")
 _LISTS = ("harmless", "wrappers", "crashes", "started", "serving", "survived", "postponed", "environment")
 
 
@@ -55,7 +55,7 @@ class Tables:
 
     def __init__(self) -> None:
         context = known("logs/context")
-        self.signatures = [Signature(**entry) for area in AREAS for entry in known(f"logs/{area}")["signature"]]
+        self.signatures = [Signature(**entry) for area in _AREAS for entry in known(f"logs/{area}")["signature"]]
         self.meanings: dict[Phrase, Signature | RaisedIn | FactSign | Frame | str] = {}
         for name in _LISTS:
             self.meanings |= {Phrase(words): name for words in context[name]}

@@ -38,7 +38,8 @@ def environment(context: Context) -> Environment:
         elif name.startswith("VLLM_") and f'"{name}":' in removed:
             bad.append(BadVariable(name, "", None, True))
         elif name.startswith("VLLM_") and f'env == "{name}"' in tree.read("platforms/interface.py"):
-            bad += [BadVariable(name, shown, "1", True)] * (value != "1")
+            if value != "1":
+                bad.append(BadVariable(name, shown, "1", True))
         elif name.startswith("VLLM_"):
             unknown[name] = nearest(name, entries, _TYPO_CLOSENESS) or ""
     server = tree.read(OPENAI_SERVER) if environ.get("VLLM_USE_V1") == "0" else ""

@@ -86,7 +86,7 @@ class _Import:
                 scope = [*first.closure(), *everywhere]
                 found = [*self._suspects(root, new)] if root == "torch" else [*self._symbols(root, first, scope)]
             if found and loader.unreadable:
-                raise Skip(f"{loader.unreadable[0]} cannot be read.")
+                raise Skip(f"A library cannot be read: {loader.unreadable[0]}.")
             faults += list({fault.names: fault for fault in reversed(found)}.values())[::-1][:8]
             seen |= set(new) if not found else set()
             if found and root == "torch":

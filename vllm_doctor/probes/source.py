@@ -29,6 +29,7 @@ def source(context: Context) -> Source:
     read: _Reader = context.vllm_source.read
     envs, cuda = read("envs.py"), read("platforms/cuda.py")
     sampler = read("v1/sample/ops/topk_topp_sampler.py")
+    has_v1_names = "TRITON_ATTN_VLLM_V1 =" in read("platforms/interface.py")
     mentions = envs + read("env_override.py")
     return Source(
         variables=tuple(name for name in ALLOWED_VARIABLES if f'"{name}"' in mentions),
@@ -40,7 +41,7 @@ def source(context: Context) -> Source:
         resolves_uuids="nvmlDeviceGetHandleByUUID" in cuda,
         reads_whole_mask="logical_device_id_to_visible_device_id" in read(GPU_WORKER),
         ranks_backends="_get_backend_priorities" in cuda,
-        triton_backend="TRITON_ATTN" + "_VLLM_V1" * ("TRITON_ATTN_VLLM_V1 =" in read("platforms/interface.py")),
+        triton_backend="TRITON_ATTN_VLLM_V1" if has_v1_names else "TRITON_ATTN",
         flashinfer_on_sm100="_get_backend_priorities" in cuda or "Prefer FlashInfer for Blackwell" in cuda,
         flashinfer_min_capability=_min_capability(read("v1/attention/backends/flashinfer.py")),
         fa4_on_sm100="is_fa_version_supported(4)" in read("v1/attention/backends/fa_utils.py"),

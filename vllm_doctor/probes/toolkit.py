@@ -30,7 +30,7 @@ def find_toolkit(context: Context) -> Toolkit:
     windows = python.platform == "win32"
     torch_cuda = torch.cuda if torch else None
     root, origin = _windows_root(context, python, torch_cuda) if windows else _posix_root(context)
-    nvcc = context.environ.get("FLASHINFER_NVCC") or os.path.join(root, "bin", "nvcc" + ".exe" * windows)
+    nvcc = context.environ.get("FLASHINFER_NVCC") or os.path.join(root, "bin", "nvcc" + (".exe" if windows else ""))
     version, nvcc_error = tool_version(context, nvcc)
     return Toolkit(
         root=root,
@@ -87,7 +87,7 @@ def _missing_cudart(root: str, torch_cuda: Version | None) -> str | None:
     if torch_cuda is None:
         return None
     folder = os.path.join(root, "bin", "x64")
-    name = f"cudart64_{torch_cuda[0]}{'0' * (torch_cuda[0] < 12)}.dll"
+    name = f"cudart64_{torch_cuda[0]}{'0' if torch_cuda[0] < 12 else ''}.dll"
     path = os.path.join(folder if os.path.exists(folder) else os.path.dirname(folder), name)
     return None if os.path.exists(path) else path
 

@@ -29,7 +29,7 @@ def as_text(advice: "Advice", width: int) -> str:
     page = Page(False, width)
     for label, text, command in _paragraphs(advice):
         page.paragraph(f"{label:<9}", text)
-        page.lines += [f"{'':<11}{command}"] * bool(command)
+        page.lines += [f"{'':<11}{command}"] if command else []
     return "\n".join(page.lines)
 
 
@@ -51,7 +51,7 @@ def _paragraphs(advice: "Advice") -> Iterator[_Paragraph]:
     elif advice.verdicts:
         first = min(advice.verdicts, key=lambda each: len(each.problems)).problems[0]
         is_the_launch = first.id.startswith(("model.", "gpu.count"))
-        yield _Paragraph("Install", f"No release on PyPI runs {'this launch ' * is_the_launch}here.")
+        yield _Paragraph("Install", f"No release on PyPI runs {'this launch ' if is_the_launch else ''}here.")
         for fix in first.fixes[: is_the_launch or first.id.startswith(("toolchain.", "driver.available"))]:
             yield _Paragraph("Fix", printable(fix.text), fix.command and printable(fix.command))
     else:
@@ -68,7 +68,7 @@ def _paragraphs(advice: "Advice") -> Iterator[_Paragraph]:
     if ways := [f"{how} on driver {driver_for(cuda)}" for how, cuda in drivers.items() if cuda]:
         yield _Paragraph("Driver", f"vLLM {advice.verdicts[0].build.vllm}, the newest, runs {', and '.join(ways)}.")
     age = {0: "today", 1: "yesterday"}.get(advice.age_in_days, f"{advice.age_in_days} days ago")
-    stale = " Upgrade vllm_doctor to learn of later releases." * (advice.age_in_days > _STALE_DAYS)
+    stale = " Upgrade vllm_doctor to learn of later releases." if advice.age_in_days > _STALE_DAYS else ""
     yield _Paragraph(
         "Source",
         f"PyPI's wheels up to {catalogue().builds[-1].vllm}, measured on {catalogue().measured} ({age}).{stale} "
@@ -82,7 +82,7 @@ def _groups(label: str, advice: "Advice", verdicts: list[Verdict]) -> Iterator[_
     for verdict in verdicts:
         groups.setdefault((verdict.problems[0].id, verdict.problems[0].code), []).append(verdict)
     for group in list(groups.values())[:_MOST_GROUPS]:
-        example = f"With {group[0].build.vllm}: " * (len(group) > 1)
+        example = f"With {group[0].build.vllm}: " if len(group) > 1 else ""
         summary = cleaner()(group[0].problems[0].summary)
         yield _Paragraph(label, f"{_ranges(advice, group)}. {example}{summary}")
 

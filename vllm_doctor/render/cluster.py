@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..report import Report, Result
+from ..spelling import plural
 
 _NAMED = 3
 
@@ -26,12 +27,12 @@ def tally(report: Report) -> str:
         alike.setdefault(", ".join(ids), []).append(node)
     fit = len(report.nodes) - len(faults)
     warned = len({each.node for each in report.results if each.status == "warn" and each.node not in faults})
-    parts = [f"{fit} node{'s' * (fit != 1)} fit" + f", {warned} with a warning" * bool(warned)]
+    parts = [f"{plural(fit, 'node')} fit" + (f", {warned} with a warning" if warned else "")]
     parts += [f"{_names(report, nodes)}: {ids}" for ids, nodes in alike.items()]
-    return "; ".join(parts[: _NAMED + 1]) + "; and more" * (len(parts) > _NAMED + 1)
+    return "; ".join(parts[: _NAMED + 1]) + ("; and more" if len(parts) > _NAMED + 1 else "")
 
 
 def _names(report: Report, nodes: Sequence[str]) -> str:
     if len(nodes) == len(report.nodes) > 1:
         return "both nodes" if len(nodes) == 2 else f"all {len(nodes)} nodes"
-    return ", ".join(nodes[:_NAMED]) + f" and {len(nodes) - _NAMED} more" * (len(nodes) > _NAMED)
+    return ", ".join(nodes[:_NAMED]) + (f" and {len(nodes) - _NAMED} more" if len(nodes) > _NAMED else "")

@@ -28,7 +28,7 @@ def hardware_line(facts: Snapshot) -> str:
 def _system(facts: Snapshot) -> str:
     python, host = facts.interpreter, facts.host
     words = [_SYSTEMS.get(python.platform, python.platform), python.machine]
-    words += ["WSL"] * host.wsl + ["container"] * host.container
+    words += [word for word, holds in (("WSL", host.wsl), ("container", host.container)) if holds]
     vllm = facts.install.vllm
     features = [feature for feature in _HEADLINE_FEATURES if feature in (python.cpu_features or ())]
     if features and (vllm is None or vllm.target == "cpu"):

@@ -44,7 +44,8 @@ def escaped(text: str, in_table: bool = False) -> str:
 
 
 def _code(text: str) -> str:
-    ticks, pad = _backticks(text, 1), " " * ("`" in text)
+    ticks = _backticks(text, 1)
+    pad = " " if "`" in text else ""
     return f"{ticks}{pad}{text}{pad}{ticks}"
 
 

@@ -46,7 +46,7 @@ class Page:
         self.lines += [self.paint(label, code) + first, *(" " * len(label) + line for line in rest)]
 
     def result(self, result: Result, required: bool) -> None:
-        summary = f"{result.id}: {result.summary}" + " A verdict is required." * required
+        summary = f"{result.id}: {result.summary}" + (" A verdict is required." if required else "")
         self.paragraph(f"{result.status.upper():<6}", summary, _COLOURS[result.status])
         for line in result.evidence:
             self.paragraph(f"{_INDENT}- ", line)

@@ -11,6 +11,10 @@ COMPAT_SWITCH = "VLLM_ENABLE_CUDA_COMPATIBILITY"
 TARGET_NAMES = {"cuda": "CUDA", "cpu": "CPU", "rocm": "ROCm", "xpu": "XPU", "tpu": "TPU", "other": "plug-in"}
 
 
+def a_build(target: str) -> str:
+    return f"{'an' if target == 'xpu' else 'a'} {TARGET_NAMES.get(target, 'native')} build"
+
+
 def installed_vllm(facts: Snapshot) -> Vllm:
     vllm = facts.install.vllm
     if vllm is None:
@@ -22,7 +26,7 @@ def skip_other_devices(facts: Snapshot) -> None:
     """Skip the calling check unless NVIDIA's stack may matter."""
     vllm = facts.install.vllm
     if vllm and not may_run_on_cuda(vllm):
-        raise Skip(f"This is a {TARGET_NAMES[vllm.target]} build of vLLM, which uses no NVIDIA GPU.")
+        raise Skip(f"This is {a_build(vllm.target)} of vLLM, which uses no NVIDIA GPU.")
 
 
 def cuda_vllm(facts: Snapshot) -> Vllm:

@@ -5,7 +5,7 @@ from ..facts import Peers
 from ..snapshot import Snapshot
 
 UNSET = "unset"
-ONE_HOST = "This is one host; see 'vllm-doctor cluster'."
+_ONE_HOST = "This is one host; see 'vllm-doctor cluster'."
 
 
 def peers_if_known(facts: Snapshot) -> Peers | None:
@@ -16,4 +16,4 @@ def peers_if_known(facts: Snapshot) -> Peers | None:
 def peers_of(facts: Snapshot) -> Peers:
     if peers := peers_if_known(facts):
         return peers
-    raise Skip(ONE_HOST)
+    raise Skip(_ONE_HOST)

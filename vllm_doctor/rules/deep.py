@@ -24,7 +24,7 @@ _REFUTED_BY = {
 }
 
 
-def steps_run(facts: Snapshot) -> tuple[Step, ...]:
+def _steps_run(facts: Snapshot) -> tuple[Step, ...]:
     return if_known(lambda: facts.deep.steps) or ()
 
 
@@ -38,7 +38,7 @@ def blamed_check(step: Step) -> str | None:
 
 
 def with_proof(facts: Snapshot, check_id: str, predicted: list[Finding]) -> list[Finding]:
-    steps = steps_run(facts)
+    steps = _steps_run(facts)
     problems = [finding for finding in predicted if finding.status != "pass"]
     if broken := [step for step in steps if blamed_check(step) == check_id]:
         return _after_error(facts, broken[0], problems, predicted)

@@ -31,7 +31,8 @@ def resolved_dtype(facts: Snapshot, gpu: Version) -> str | None:
         return None
     if not falls_back:
         return "float16" if stored == "float32" else stored
-    usable = ["bfloat16"] * (gpu >= BFLOAT16_MIN) + ["float16"] * (not refuses_float16(facts)) + ["float32"]
+    works = {"bfloat16": gpu >= BFLOAT16_MIN, "float16": not refuses_float16(facts), "float32": True}
+    usable = [name for name in works if works[name]]
     if stored in usable and stored != "float32":
         return stored
     return "float16" if "float16" in usable and is_pooling(facts) else usable[0]

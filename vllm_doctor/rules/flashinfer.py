@@ -28,7 +28,7 @@ class Use(NamedTuple):
 
     @property
     def jobs(self) -> str:
-        return " and ".join(["attention"] * self.attention + ["sampling"] * self.sampler)
+        return " and ".join(job for job, has in (("attention", self.attention), ("sampling", self.sampler)) if has)
 
 
 @remembered

@@ -81,7 +81,7 @@ def _memory(facts: Snapshot, gpu: Gpu) -> tuple[int | None, int | None]:
 def holders(gpu: Gpu | None) -> list[str]:
     """In a container, the ids are the host's."""
     return [
-        f"Process {each.pid}{f' ({each.name})' * bool(each.name)} holds "
+        f"Process {each.pid}{f' ({each.name})' if each.name else ''} holds "
         f"{gib(each.memory) if each.memory else 'some of it'}."
         for each in (gpu.processes if gpu else ())
     ]

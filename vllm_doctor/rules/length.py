@@ -32,7 +32,8 @@ def model_limit(facts: Snapshot, config: Config) -> Limit | None:
             factor = rope.factor or factor
             if rope.kind == "yarn" and engine.yarn_scales_original and rope.original_length:
                 name, base = "original_max_position_embeddings", rope.original_length
-    tokens, source = int(base * factor), f"{name} is {base:,}" + f", times a rope factor of {factor:g}" * (factor != 1)
+    tokens = int(base * factor)
+    source = f"{name} is {base:,}" + (f", times a rope factor of {factor:g}" if factor != 1 else "")
     if config.sentence_length:
         tokens = config.sentence_length
         source = f"max_seq_length in sentence_bert_config.json is {tokens:,}"

@@ -7,7 +7,7 @@ from ..facts import Config
 from ..snapshot import Snapshot
 from .model import support_if_known
 
-MAX_SIZE = 64
+_MAX_SIZE = 64
 _VOCABULARY_PADDING = 64
 
 
@@ -54,5 +54,5 @@ def _split_groups(facts: Snapshot, config: Config, size: int) -> Iterator[Uneven
 
 def even_sizes(facts: Snapshot, config: Config) -> list[int]:
     # Without the heads, only the usual sizes are likely to work.
-    sizes = range(1, MAX_SIZE + 1) if config.heads else (1, 2, 4, 8)
+    sizes = range(1, _MAX_SIZE + 1) if config.heads else (1, 2, 4, 8)
     return [size for size in sizes if not any(uneven_parts(facts, config, size))]

@@ -5,6 +5,7 @@ from ...definitions import check
 from ...errors import Skip
 from ...facts import Library
 from ...findings import Finding, fail, passed, warn
+from ...fixes.shell import flag
 from ...knowledge import known
 from ...report import Fix
 from ...rules.build import installed_vllm, may_run_on_cpu
@@ -82,9 +83,9 @@ def _flags(library: Library | None) -> set[str]:
 def _partly_missing(
     facts: Snapshot, flags: set[str], has: set[str], evidence: list[str], rebuild: Fix
 ) -> Iterator[Finding]:
-    for flag, entry in known("cpu")["partly_required"].items():
+    for option, entry in known("cpu")["partly_required"].items():
         is_bf16 = entry["feature"].endswith("bf16")
-        if flag not in flags or entry["feature"] in has or (is_bf16 and _avoids_bf16(facts)):
+        if option not in flags or entry["feature"] in has or (is_bf16 and _avoids_bf16(facts)):
             continue
         yield warn(
             "extension-missing",
@@ -92,7 +93,7 @@ def _partly_missing(
             f"{entry['used_by']} may die of an illegal instruction.",
             scope="node",
             evidence=evidence,
-            fixes=[*[Fix("Compute in another type.", "--dtype float32")] * is_bf16, rebuild],
+            fixes=[*([Fix("Compute in another type.", flag("--dtype", "float32"))] if is_bf16 else []), rebuild],
         )
     bits = facts.interpreter.sve_bits
     fixed = {flag.partition("=")[2] for flag in flags if flag.startswith("msve-vector-bits=")} - {"scalable"}

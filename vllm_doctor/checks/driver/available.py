@@ -1,8 +1,9 @@
+import re
 import shlex
 from collections.abc import Iterator
 
 from ...definitions import check
-from ...errors import Skip
+from ...errors import Skip, if_known
 from ...facts import DriverLibrary
 from ...findings import Finding, fail, passed
 from ...fixes.driver import KERNEL_LOG
@@ -11,6 +12,8 @@ from ...knowledge import known
 from ...report import Fix
 from ...rules.build import skip_other_devices
 from ...rules.gpus import driver_words
+from ...rules.releases import driver_for
+from ...rules.runtime import runtime_major
 from ...snapshot import Snapshot
 from ._wording import error_words, library_path_without, stopped
 
@@ -108,22 +111,28 @@ def _load_fault(facts: Snapshot) -> Finding | None:
         return _not_in_container(facts, evidence) if neither else _half_in_container(facts, next(iter(unloaded)))
     if not neither or files.module_version:
         version = files.module_version or driver.version
+        driver_name = f"driver {version}" if version else "the same driver"
         return fail(
             "libraries-missing",
             f"The driver is only partly installed: {' and '.join(unloaded)} cannot be found.",
             scope="node",
             evidence=evidence,
-            fixes=[Fix(f"Install the compute libraries of driver {version or 'the same version'}, such as libcuda1.")],
+            fixes=[Fix(f"Install the compute libraries of {driver_name}, such as libcuda1.")],
         )
     return _no_driver(facts, evidence)
 
 
 def _no_driver(facts: Snapshot, evidence: list[str]) -> Finding:
-    gpus = facts.driver_files.pci_gpus
+    gpus, major = facts.driver_files.pci_gpus, if_known(lambda: runtime_major(facts))
+    needed = f" This install needs {driver_for((major, 0))}." if major else ""
     if facts.host.wsl:
-        fixes = [Fix("Install the NVIDIA driver on Windows, not inside WSL, then restart WSL.", "wsl.exe --shutdown")]
+        fixes = [
+            Fix(
+                f"Install the NVIDIA driver on Windows, not inside WSL, then restart WSL.{needed}", "wsl.exe --shutdown"
+            )
+        ]
     else:
-        fixes = [Fix("Install the NVIDIA driver, and reboot.")]
+        fixes = [Fix(f"Install the NVIDIA driver, and reboot.{needed}")]
     if gpus:
         evidence = [*evidence, f"NVIDIA GPUs on the PCI bus: {gpus}."]
     else:
@@ -173,7 +182,12 @@ def _nvml_fault(facts: Snapshot) -> Finding | None:
     evidence += [f"The kernel module is version {module}."] if module else []
     on_host = " on the host" if facts.host.container else ""
     if nvml.status == _MISMATCH:
-        code, summary = "version-mismatch", "The driver's libraries and its loaded kernel module differ in version."
+        ours = re.search(r"\.so\.(\d{3,}[\d.]+)$", nvml.path or "")
+        both = f": {ours[1]} and {module}" if ours and module else ""
+        code, summary = (
+            "version-mismatch",
+            f"The driver's libraries and its loaded kernel module differ in version{both}.",
+        )
         fixes = [Fix("Reboot the host: after a driver update the old module stays loaded.")]
         fixes += [Fix("Remove any copy of the driver's libraries from the image.")] if facts.host.container else []
     elif facts.host.container and (nvml.status == 0 or (nvml.status == _NOT_LOADED and module)):

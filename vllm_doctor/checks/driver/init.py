@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from ...definitions import check
 from ...errors import Skip
 from ...findings import Finding, fail, passed
-from ...fixes.driver import KERNEL_LOG
+from ...fixes.driver import KERNEL_LOG, nvidia_smi
 from ...fixes.shell import unset_variable
 from ...report import Fix, Scope
 from ...rules.build import COMPAT_SWITCH, skip_other_devices
@@ -81,8 +81,8 @@ def _diagnosis(facts: Snapshot, status: int) -> tuple[str, str, Scope, list[Fix]
     chosen = [gpus[index] for index in mask.indexes if index < len(gpus)] if mask else gpus
     if status == _NO_DEVICE and chosen and all(gpu.mig_enabled for gpu in chosen):
         fixes = [
-            Fix("Create an instance that spans the GPU.", "sudo nvidia-smi mig -cgi 0 -C"),
-            Fix("Or turn MIG off.", "sudo nvidia-smi -mig 0"),
+            Fix("Create an instance that spans the GPU.", nvidia_smi(chosen, "mig", "-cgi", "0", "-C")),
+            Fix("Or turn MIG off.", nvidia_smi(chosen, "-mig", "0")),
         ]
         return "mig-no-instance", "MIG mode is on, and no instance is in reach", "node", fixes
     fixes = [Fix(f"Look in the kernel's log{on_host}, and reboot if it shows Xid errors.", KERNEL_LOG)]

@@ -15,6 +15,7 @@ from ...rules.parallel import has_external_balancer, local_replicas, placed_by, 
 from ...rules.scope import given_launch
 from ...rules.sharding import even_sizes
 from ...snapshot import Snapshot
+from ...spelling import plural
 
 
 @check(
@@ -52,7 +53,7 @@ def count(facts: Snapshot) -> Iterator[Finding]:
     gpus, settings = visible_gpus(facts), launch.settings
     has = min(len(gpus), len(settings.device_ids) or len(gpus))
     if launch.workers <= has:
-        yield passed(f"The launch needs {launch.workers} of the {len(gpus)} visible GPUs.")
+        yield passed(f"The launch needs {plural(launch.workers, 'GPU')}, and sees {len(gpus)}.")
         return
     turns_to_ray = (
         not launch.executor
@@ -88,14 +89,14 @@ def _whole_launch(facts: Snapshot, peers: Peers) -> Iterator[Finding]:
     launch, settings = facts.launch, facts.launch.settings
     needed = world_size(settings) * (1 if has_external_balancer(settings) else settings.data_parallel_size)
     if settings.nnodes > peers.nodes:
-        summary = f"The launch waits for {settings.nnodes} nodes, and only {peers.nodes} were examined."
+        summary = f"The launch waits for {settings.nnodes} nodes, and we examined only {peers.nodes}."
         yield warn("too-few-nodes", summary, scope="launch", fixes=[Fix("Examine them all, or lower --nnodes.")])
     elif not placed_by(launch):
         return  # With --nnodes each node has its own share, and is judged for that.
     elif peers.gpus is None:
         raise Skip("Not every node has told its GPUs.")
     elif needed > peers.gpus:
-        summary = f"The launch needs {needed} GPUs, and the {peers.nodes} nodes with GPUs have {peers.gpus} in all."
+        summary = f"The launch needs {needed} GPUs, and the cluster has {peers.gpus}, on {plural(peers.nodes, 'node')}."
         yield fail("too-few-gpus", summary, scope="node", fixes=[Fix("Add nodes, or lower the parallel sizes.")])
     elif peers.asks_for_no_placer and "gpu-count" in facts.engine.refusals:
         yield problem(

@@ -4,16 +4,16 @@ from ...definitions import check
 from ...errors import Skip
 from ...facts import Gpu
 from ...findings import Finding, fail, passed, problem, warn
-from ...fixes.driver import KERNEL_LOG
+from ...fixes.driver import KERNEL_LOG, nvidia_smi
 from ...fixes.engine import pin_gpus
 from ...report import Fix
 from ...rules.build import skip_other_devices
 from ...rules.gpus import VisibleGpu, gpus_if_known, holders, nvml_entry
 from ...rules.parallel import placed_by
 from ...snapshot import Snapshot
+from ...spelling import plural
 
 _PROHIBITED, _EXCLUSIVE = 2, 3
-_RESET = Fix("Drain the GPU and reset it, or reboot.", "sudo nvidia-smi --gpu-reset")
 
 
 @check("gpu.health", needs="driver", after="driver.available")
@@ -34,7 +34,10 @@ def health(facts: Snapshot) -> Iterator[Finding]:
     if lost := [str(index) for index, gpu in enumerate(listed) if gpu.lost]:
         fixes = [Fix("Look for Xid errors in the kernel's log, then reboot or take the node out.", KERNEL_LOG)]
         yield fail(
-            "gpu-lost", f"NVML cannot reach GPU {', '.join(lost)}, as if off the bus.", scope="node", fixes=fixes
+            "gpu-lost",
+            f"NVML cannot reach GPU {', '.join(lost)}, which may have fallen off the bus.",
+            scope="node",
+            fixes=fixes,
         )
     gpus = gpus_if_known(facts)
     for gpu in gpus:
@@ -52,7 +55,9 @@ def _is_closed(gpu: Gpu | None) -> bool:
 def _of_one(facts: Snapshot, gpu: VisibleGpu, entry: Gpu, gpus: list[VisibleGpu]) -> Iterator[Finding]:
     if _is_closed(entry):
         open_gpus = [other for other in gpus if not _is_closed(nvml_entry(facts, other.uuid))]
-        fixes = [Fix("Use the other GPUs.", pin_gpus(facts, open_gpus))] * (len(open_gpus) >= facts.launch.workers)
+        fixes = [Fix("Stop that process, or let the GPU be shared.", nvidia_smi([entry], "-c", "DEFAULT"))]
+        if len(open_gpus) >= facts.launch.workers:
+            fixes.insert(0, Fix("Use the other GPUs.", pin_gpus(facts, open_gpus)))
         yield problem(
             "gpu-in-exclusive-use",
             f"GPU {gpu.ordinal} is "
@@ -61,13 +66,13 @@ def _of_one(facts: Snapshot, gpu: VisibleGpu, entry: Gpu, gpus: list[VisibleGpu]
             certain=not placed_by(facts.launch) and not any(each.is_caller for each in entry.processes),
             scope="node",
             evidence=holders(entry),
-            fixes=[*fixes, Fix("Stop that process, or let the GPU be shared.", "sudo nvidia-smi -c DEFAULT")],
+            fixes=fixes,
         )
+    reset = Fix("Drain the GPU and reset it, or reboot.", nvidia_smi([entry], "--gpu-reset"))
     if entry.ecc_errors:
-        summary = (
-            f"GPU {gpu.ordinal} has had {entry.ecc_errors} uncorrected ECC errors since its last reset; it may crash."
-        )
-        yield warn("ecc-errors", summary, scope="node", fixes=[_RESET])
+        errors = plural(entry.ecc_errors, "uncorrected ECC error")
+        summary = f"GPU {gpu.ordinal} has had {errors} since its last reset; it may crash."
+        yield warn("ecc-errors", summary, scope="node", fixes=[reset])
     if entry.remap_pending:
         summary = f"GPU {gpu.ordinal} has faulty memory that it has not replaced; a kernel that touches it will crash."
-        yield warn("remap-pending", summary, scope="node", fixes=[_RESET])
+        yield warn("remap-pending", summary, scope="node", fixes=[reset])

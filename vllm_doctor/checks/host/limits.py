@@ -36,7 +36,7 @@ def limits(facts: Snapshot) -> Iterator[Finding]:
         yield problem("too-few-files", summary, certain=files < _LEAST_FILES, scope="node", fixes=[fix])
     wanted = (2 + launch.workers * (launch.workers > 1)) * (min(resources.cpus, _LARGEST_POOL) + _OTHER_THREADS)
     if tasks is not None and tasks < wanted:
-        fixes = [Fix("Raise it (in Docker with --pids-limit, in systemd with TasksMax).")]
+        fixes = [Fix(f"Raise it by {wanted - tasks} or more (in Docker with --pids-limit, in systemd with TasksMax).")]
         if tasks >= _LEAST_TASKS:
             fixes.append(
                 Fix("Or shrink the thread pools.", set_variables(facts, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1"))
@@ -51,6 +51,9 @@ def limits(facts: Snapshot) -> Iterator[Finding]:
     if vllm.target == "cuda" and (resources.address_space or _USUAL_ADDRESS_SPACE) < _USUAL_ADDRESS_SPACE:
         summary = f"A process may have only {gib(resources.address_space or 0)} of addresses; CUDA may find no room."
         yield warn(
-            "address-space-limited", summary, scope="node", fixes=[Fix("Lift the limit.", "ulimit -v unlimited")]
+            "address-space-limited",
+            summary,
+            scope="node",
+            fixes=[Fix("Lift the limit on addresses.", "ulimit -v unlimited")],
         )
     yield passed("No limit on files, threads or memory is in the way.")

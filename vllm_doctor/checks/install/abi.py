@@ -4,10 +4,12 @@ from ...definitions import check
 from ...facts import LinkFault
 from ...findings import Finding, passed, problem
 from ...fixes.packages import AnotherRelease, wanted_torch
-from ...fixes.shell import pip_install
+from ...fixes.shell import pip_install, pip_uninstall
 from ...report import Fix
 from ...rules.links import consequence, is_abi_fault, is_fatal, label
 from ...snapshot import Snapshot
+
+_FROM_SOURCE = ("--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation", "--no-binary")
 
 
 @check("install.abi", needs=("links", "packages"), after="install.libraries")
@@ -32,20 +34,11 @@ def abi(facts: Snapshot) -> Iterator[Finding]:
 def _undefined(facts: Snapshot, fault: LinkFault) -> Finding:
     torch, pin = facts.install.torch, facts.packages.torch_pin
     if fault.root == "flash-attn":
-        rebuild = pip_install(
-            facts,
-            "--force-reinstall",
-            "--no-deps",
-            "--no-cache-dir",
-            "--no-build-isolation",
-            "--no-binary",
-            "flash-attn",
-            "flash-attn",
-        )
-        wants, fixes = (
-            "",
-            [Fix("Uninstall flash-attn: vLLM brings its own."), Fix("Or build it for this torch.", rebuild)],
-        )
+        wants = ""
+        fixes = [
+            Fix("Uninstall flash-attn: vLLM brings its own.", pip_uninstall(facts, "flash-attn")),
+            Fix("Or build it for this torch.", pip_install(facts, *_FROM_SOURCE, "flash-attn", "flash-attn")),
+        ]
     else:
         wants = f"; it wants torch{pin}" if pin else ""
         fixes = [wanted_torch(facts), Fix("Or build vLLM from source against this torch.")]

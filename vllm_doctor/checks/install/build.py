@@ -8,7 +8,7 @@ from ...findings import Finding, fail, passed, problem
 from ...fixes.shell import pip_install
 from ...knowledge import known
 from ...report import Fix
-from ...rules.build import TARGET_NAMES, role
+from ...rules.build import TARGET_NAMES, a_build, role
 from ...snapshot import Snapshot
 
 
@@ -54,7 +54,7 @@ def build(facts: Snapshot) -> Iterator[Finding]:
     for library in facts.binaries.vllm:
         yield from _damage(facts, library, _requirement("vllm", vllm.version), _is_essential(vllm, library))
     yield passed(
-        f"vLLM {vllm.version} is a {TARGET_NAMES.get(vllm.target, 'native')} build, with torch {torch.version}.",
+        f"vLLM {vllm.version or 'here'} is {a_build(vllm.target)}, with torch {torch.version}.",
         evidence=[f"vLLM: {vllm.folder}", f"torch: {torch.folder}"],
     )
 
@@ -119,7 +119,7 @@ def _wrong_torch(facts: Snapshot, vllm: Vllm, torch: Torch) -> Iterator[Finding]
     command = pip_install(facts, "--force-reinstall", _requirement("torch", torch.version.partition("+")[0]))
     yield fail(
         "torch-wrong-device",
-        f"vLLM is built for {wanted}, but torch {torch.version} is a {TARGET_NAMES[built_for]} build.",
+        f"vLLM is built for {wanted}, but torch {torch.version} is {a_build(built_for)}.",
         scope="install",
         evidence=[f"torch is imported from {torch.folder}."],
         fixes=[Fix(f"Install torch's {wanted} build of the same version.", command if from_pypi else None)],

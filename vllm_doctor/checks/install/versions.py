@@ -4,7 +4,7 @@ from ...definitions import check
 from ...errors import if_known
 from ...facts import Violation
 from ...findings import Finding, fail, passed, problem, warn
-from ...fixes.shell import pip_install
+from ...fixes.shell import pip_install, pip_uninstall
 from ...knowledge import known
 from ...report import Fix
 from ...rules.build import installed_vllm, may_run_on_cuda
@@ -52,7 +52,7 @@ def versions(facts: Snapshot) -> Iterator[Finding]:
         )
     for name, found_versions in packages.duplicates.items():
         summary = f"{name} is installed as {' and '.join(found_versions)} in one folder, so its files may be mixed."
-        fix = Fix(f"Uninstall {name} until none is left, then install it again.")
+        fix = Fix(f"Uninstall {name} until none is left, then install it again.", pip_uninstall(facts, name))
         yield warn("duplicate-install", summary, scope="install", fixes=[fix])
     ignored = [f"FlashInfer ignores {name}, which has another version." for name in packages.stale_flashinfer]
     yield passed(
@@ -67,14 +67,17 @@ def _words(violation: Violation) -> str:
 
 def _stale(facts: Snapshot, name: str) -> Finding:
     own, other = (facts.packages.versions[each] for each in ("flashinfer-python", name))
-    from_pypi = pip_install(facts, f"{name}=={own}") if name == "flashinfer-cubin" else None
+    if name == "flashinfer-cubin":
+        fix = Fix("Install the matching version.", pip_install(facts, f"{name}=={own}"))
+    else:  # It is not on PyPI.
+        fix = Fix(f"Uninstall it, or install {own} of it from FlashInfer's own index.", pip_uninstall(facts, name))
     return problem(
         "flashinfer-mismatch",
         f"FlashInfer {own} refuses to be imported beside {name} {other}"
         + ("." if is_imported(facts) else "; some models import it."),
         certain=is_imported(facts),
         scope="install",
-        fixes=[Fix(f"Install the matching {name}, or uninstall it.", from_pypi)],
+        fixes=[fix],
     )
 
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from ...definitions import check
 from ...facts import BadVariable
 from ...findings import Finding, fail, passed, problem, warn
-from ...fixes.shell import unset_variable
+from ...fixes.shell import rename_variable, unset_variable
 from ...report import Fix
 from ...rules.build import switch
 from ...snapshot import Snapshot
@@ -25,7 +25,8 @@ def environment(facts: Snapshot) -> Iterator[Finding]:
     found = facts.environment
     yield from (_bad(facts, variable) for variable in found.bad)
     for name, near in found.unknown.items():
-        fixes = [Fix(f"Rename it to {near}.")] * bool(near) + [Fix("Unset it.", unset_variable(facts, name))]
+        fixes = [Fix(f"Rename it to {near}.", rename_variable(facts, name, near))] if near else []
+        fixes.append(Fix("Unset it.", unset_variable(facts, name)))
         summary = f"This vLLM does not know {name}" + (f"; did you mean {near}?" if near else ".")
         if facts.launch.settings.fail_on_environ_validation:
             evidence = ["--fail-on-environ-validation makes that an error."]

@@ -74,7 +74,7 @@ def _unsupported(facts: Snapshot, config: Config, support: Support) -> Finding |
     if support.route != "none":
         return None
     name, implementation = support.architecture, facts.launch.settings.model_impl
-    fixes = [_trust()] * any(kind.startswith("AutoModel") for kind in config.remote_code)
+    fixes = [_trust()] if any(kind.startswith("AutoModel") for kind in config.remote_code) else []
     if implementation != "auto":
         summary = f"With --model-impl {implementation}, this vLLM has no code for {name}."
         fixes = [Fix("Let vLLM choose the implementation.", flag("--model-impl", "auto"))]

@@ -38,7 +38,7 @@ def context(facts: Snapshot) -> Iterator[Finding]:
             scope="launch",
             evidence=[f"Its {limit.source}.", *ignored],
             fixes=[
-                *[Fix(f"Name the override {other}.")] * bool(ignored),
+                *([Fix(f"Name the override {other}.")] if ignored else []),
                 Fix("Ask for no more than that.", flag("--max-model-len", limit.tokens)),
                 Fix(
                     "Or overrule it; longer requests may then give nonsense or crash.",
@@ -54,6 +54,6 @@ def context(facts: Snapshot) -> Iterator[Finding]:
             fixes=[Fix("Make room for a whole request.", flag("--max-num-batched-tokens", length))],
         )
     yield passed(
-        f"The model allows {limit.tokens:,} tokens" + (f", and {_ALLOW} more." if is_allowed else "."),
+        f"The model allows {limit.tokens:,} tokens" + (f"; {_ALLOW} lifts that limit." if is_allowed else "."),
         evidence=[f"Its {limit.source}."],
     )

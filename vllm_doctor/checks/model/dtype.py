@@ -57,7 +57,7 @@ def _on_gpu(facts: Snapshot, gpu: VisibleGpu, first: VisibleGpu) -> Iterator[Fin
         other = "float32" if config_if_known(facts) and refuses_float16(facts) else "float16"
         yield fail(
             "bfloat16-unsupported",
-            f"bfloat16 needs {versions.sm(BFLOAT16_MIN)} or later, which the {gpu} is not.",
+            f"bfloat16 needs {versions.sm(BFLOAT16_MIN)} or later, and the launch runs on the {gpu}.",
             scope="launch",
             evidence=[why],
             fixes=[Fix(f"Run it in {other}.", flag("--dtype", other))],

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 
 from ...definitions import check
@@ -58,7 +59,7 @@ def _needs(plan: Plan, size: float) -> str:
     what = (
         f"The weights and one request of {plan.tokens:,} tokens" if plan.tokens and plan.pool is None else "The weights"
     )
-    return f"{what}{' and the cache' * (plan.pool is not None)} need {gib(size)}"
+    return f"{what}{' and the cache' if plan.pool is not None else ''} need {gib(size)}"
 
 
 def _has(plan: Plan) -> str:
@@ -70,9 +71,10 @@ def _too_large(facts: Snapshot, plan: Plan) -> Finding:
     summary = f"{_needs(plan, plan.likely)} {_has(plan)}; the start will crash if activations need more than the rest."
     if plan.likely > plan.budget:
         summary = f"{_needs(plan, plan.likely)} by our best guess, and {gets}."
-    if not plan.may_fit:
-        code = "weights-too-large" if plan.weights.least > plan.budget else "cache-too-small"
-        summary = f"{_needs(plan, plan.least)} or more, and {gets}."
+    if plan.weights.least > plan.budget:
+        code, summary = "weights-too-large", f"The weights alone need {gib(plan.weights.least)} or more, and {gets}."
+    elif not plan.may_fit:
+        code, summary = "cache-too-small", f"{_needs(plan, plan.least)} or more, and {gets}."
     return problem(
         code, summary, certain=not plan.may_fit, scope="launch", evidence=_picture(plan), fixes=ways_to_fit(facts, plan)
     )
@@ -86,7 +88,10 @@ def _pool_too_small(facts: Snapshot, plan: Plan, pool: int) -> Finding:
         f"One request of {plan.tokens:,} tokens needs {gib(plan.cache.least)}, "
         f"and --kv-cache-memory-bytes gives {gib(pool)}.",
         scope="launch",
-        fixes=[*shorter, Fix("Raise --kv-cache-memory-bytes, or remove it.")],
+        fixes=[
+            *shorter,
+            Fix(f"Raise --kv-cache-memory-bytes to {math.ceil(plan.cache.likely):d} or more, or remove it."),
+        ],
     )
 
 

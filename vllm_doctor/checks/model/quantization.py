@@ -107,10 +107,10 @@ def _on_gpu(facts: Snapshot, gpu: VisibleGpu, method: str, quantizer: Quantizer)
     if number(gpu.capability) < (quantizer.min_capability or 0):
         yield fail(
             "gpu-too-old",
-            f"In this vLLM, {method} needs sm_{quantizer.min_capability} or later, which the {gpu} is not.",
+            f"In this vLLM, {method} needs sm_{quantizer.min_capability} or later, and the launch runs on the {gpu}.",
             scope="node",
             fixes=[
-                *[_LEAVE_IT] * bool(is_forced and method.endswith("_marlin")),
+                *([_LEAVE_IT] if is_forced and method.endswith("_marlin") else []),
                 Fix("Use a newer GPU, or a checkpoint in another quantization."),
             ],
         )
@@ -122,7 +122,7 @@ def _on_gpu(facts: Snapshot, gpu: VisibleGpu, method: str, quantizer: Quantizer)
             or (name == "float16" and not refuses_float16(facts))
         ]
         fixes = [Fix(f"Run it in {name}.", flag("--dtype", name)) for name in usable[:1]]
-        fixes += [_LEAVE_IT] * bool(is_forced and f"{method}_marlin" in facts.support.quantizers)
+        fixes += [_LEAVE_IT] if is_forced and f"{method}_marlin" in facts.support.quantizers else []
         yield fail(
             "dtype-mismatch",
             f"{method} runs only in {' or '.join(quantizer.dtypes)}, and this launch gets {dtype}.",

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from ...definitions import check
 from ...errors import if_known
 from ...findings import Finding, passed, problem
-from ...fixes.shell import command_line, flag, pip_install, set_variables
+from ...fixes.shell import command_line, flag, pip_install, set_variables, unset_variable
 from ...report import Fix
 from ...rules.build import compiles, installed_vllm
 from ...rules.flashinfer import Use, uses
@@ -41,12 +41,18 @@ def compiler(facts: Snapshot) -> Iterator[Finding]:
     builds = if_known(lambda: _flashinfer_builds(facts)) if vllm.target == "cuda" else None
     for use in builds or ():
         if found.missing_cxx:
-            yield _lacks("compiler-missing", "FlashInfer", found.missing_cxx, use.doubt, [_install("g++")])
+            yield _lacks(
+                "compiler-missing",
+                "FlashInfer",
+                found.missing_cxx,
+                use.doubt,
+                _compiler_fixes(facts, found.missing_cxx, "g++"),
+            )
         if facts.toolkit.ninja is None:
             yield _lacks(
                 "ninja-missing", "FlashInfer", "no ninja", use.doubt, [Fix("Install it.", pip_install(facts, "ninja"))]
             )
-    yield passed("Nothing is missing that this start compiles with.")
+    yield passed("This start has the tools that it compiles with.")
 
 
 def _flashinfer_builds(facts: Snapshot) -> list[Use]:
@@ -58,12 +64,16 @@ def _install(package: str) -> Fix:
     return Fix(f"Install {package}; on Debian and Ubuntu:", f"sudo apt-get install {package}")
 
 
+def _compiler_fixes(facts: Snapshot, missing: str, package: str) -> list[Fix]:
+    """No package helps while a variable names another program."""
+    variable = missing.partition(" ")[0]
+    if variable not in ("CC", "CXX"):
+        return [_install(package)]
+    return [Fix(f"Correct {variable}, or unset it to use the compiler on PATH.", unset_variable(facts, variable))]
+
+
 def _lacks(code: str, who: str, what: str, doubt: str | None, fixes: list[Fix]) -> Finding:
-    summary = (
-        f"{who} compiles during the start, and finds {what}"
-        if what.startswith("no ")
-        else f"{who} compiles during the start, and {what}"
-    )
+    summary = f"{who} compiles during the start, and {'finds ' if what.startswith('no ') else ''}{what}"
     return problem(
         code,
         summary + (f"; it will crash unless {doubt}." if doubt else "."),
@@ -77,7 +87,7 @@ def _host_tools(
     facts: Snapshot, who: str, missing: str | None, package: str, doubt: str | None, others: list[Fix]
 ) -> Iterator[Finding]:
     if missing:
-        yield _lacks("compiler-missing", who, missing, doubt, [_install(package), *others])
+        yield _lacks("compiler-missing", who, missing, doubt, [*_compiler_fixes(facts, missing, package), *others])
     if header := facts.compilers.missing_header:
         headers = f"python{facts.interpreter.version.rpartition('.')[0]}-dev"
         yield _lacks("python-headers-missing", who, f"no {header}", doubt, [_install(headers), *others])

@@ -58,7 +58,9 @@ def _origin(toolkit: Toolkit) -> str:
 
 
 def _no_compiler(facts: Snapshot, toolkit: Toolkit, use: Use) -> Finding:
-    fault = f"{toolkit.nvcc} {toolkit.nvcc_error}" if toolkit.root_exists else "finds no CUDA toolkit"
+    fault = (
+        f"{toolkit.nvcc} {toolkit.nvcc_error}" if toolkit.root_exists else f"finds no CUDA toolkit at {toolkit.root}"
+    )
     unless = f"; the start will crash unless {use.doubt}" if use.doubt else ""
     return problem(
         "nvcc-missing" if toolkit.root_exists else "toolkit-not-found",
@@ -90,7 +92,8 @@ def _import_fault(facts: Snapshot, toolkit: Toolkit, flashinfer: FlashInfer) -> 
         evidence.append(f"This GPU needs toolkit {versions.dotted(oldest)} or later.")
     return problem(
         code,
-        f"Importing FlashInfer will fail: {fault}." + (" Some models import it with any back end." * avoidable),
+        f"Importing FlashInfer will fail: {fault}."
+        + (" Some models import it with any back end." if avoidable else ""),
         certain=not avoidable,
         scope="install" if toolkit.origin == "default" and not fixes else "launch",
         evidence=evidence,

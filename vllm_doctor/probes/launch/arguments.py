@@ -10,7 +10,7 @@ from ...spelling import nearest
 from .command import Command
 from .config_file import ConfigRefused, Word, read_config
 from .flags import Flag, FlagTable
-from .values import Refused, convert, json_value
+from .values import Refused, convert, json_value, likely_meant
 
 _NUMBER = re.compile(r"-\d+|-\d*\.\d+")
 _MAX_FAULTS = 12
@@ -142,7 +142,7 @@ class Arguments:
         if len({(flag.field, flag.negated) for flag in flags}) == 1:
             return flags[0], attached if joined else None
         if flags:
-            names = ", ".join(flag.name for flag in flags[:6]) + ", ..." * (len(flags) > 6)
+            names = ", ".join(flag.name for flag in flags[:6]) + (", ..." if len(flags) > 6 else "")
             self._fault("ambiguous-flag", word, f"{name} could mean {names}.", "Write the flag in full.")
         elif name[:2] in self._table.names:
             return self._table.matching(name[:2])[0], word.text[2:]
@@ -190,8 +190,8 @@ class Arguments:
     def _refused(self, flag: Flag, word: Word, text: str, expected: str) -> None:
         # JSON can hold anything, keys included.
         shown = "" if expected == "JSON" or is_secret_name(flag.field) or len(text) > 40 else f", not '{text}'"
-        near = nearest(text.lower(), flag.takes.choices)
-        advice, instead = "Correct the value.", near and f"{flag.name} {near}"
+        meant = likely_meant(text, flag.takes)
+        advice, instead = "Correct the value.", meant and f"{flag.name} {meant}"
         if expected == "JSON":
             advice = "Write JSON, with double quotes inside and the whole in single quotes."
             if pairs := re.fullmatch(r"[a-z]+=\d+(?:,[a-z]+=\d+)*", text) and re.findall(r"(\w+)=(\d+)", text):

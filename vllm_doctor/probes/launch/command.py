@@ -9,7 +9,7 @@ from ...errors import UsageError
 from ...facts import LaunchKind
 from ...formats.shell_line import ASSIGNMENT, NotSimple, simple_commands
 
-MAX_CHARACTERS = 2**18
+_MAX_CHARACTERS = 2**18
 _MAX_WRAPPERS = 16
 
 _SHELLS = ("sh", "bash", "dash", "ash")
@@ -72,8 +72,8 @@ def read_command(command: object) -> Command:
     words = [os.fsdecode(word) if isinstance(word, os.PathLike) else str(word) for word in words]
     if not any(word.strip() for word in words[:1]):
         raise UsageError("the launch is empty; it should be a command, such as: vllm serve MODEL")
-    if sum(len(word) + 1 for word in words) > MAX_CHARACTERS or any("\0" in word for word in words):
-        raise UsageError(f"a launch can have up to {MAX_CHARACTERS:,} characters, none of them NUL")
+    if sum(len(word) + 1 for word in words) > _MAX_CHARACTERS or any("\0" in word for word in words):
+        raise UsageError(f"a launch can have up to {_MAX_CHARACTERS:,} characters, none of them NUL")
     if len(words) == 1 and len(words[0].split()) > 1:
         words = ["sh", "-c", words[0]]
     return _unwrap(words, Command("unknown", dict(os.environ)))
@@ -162,7 +162,8 @@ def _after_shell(found: Command, words: list[str]) -> tuple[Command, list[str]]:
     commands = simple_commands(rest[0], variables, rest[1:])
     for (first, *others), ending in commands:
         if first == "export" or all(map(ASSIGNMENT.match, [first, *others])):
-            for name, equals, value in (word.partition("=") for word in [first] * (first != "export") + others):
+            for word in others if first == "export" else [first, *others]:
+                name, equals, value = word.partition("=")
                 variables |= {name: value} if equals else {}
                 if name in variables and (first == "export" or name in exported):
                     exported[name] = variables[name]
@@ -192,7 +193,7 @@ def _after_uv(found: Command, words: list[str]) -> tuple[Command, list[str]]:
             options[word] = ""
         elif word == "-m" or not word.startswith("-"):
             cwd = os.path.join(found.cwd, options["--directory"]) if "--directory" in options else found.cwd
-            return found._replace(uv=options, cwd=cwd), [*["python"] * (word == "-m"), word, *rest]
+            return found._replace(uv=options, cwd=cwd), [*(["python"] if word == "-m" else []), word, *rest]
         elif word != "--":
             break
     raise NotSimple("uv")

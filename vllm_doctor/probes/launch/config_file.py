@@ -31,17 +31,17 @@ def read_config(name: str, cwd: str, table: FlagTable, keeps_false: bool, remark
     try:
         text, encoding = read_user_file(os.path.join(cwd, name), MAX_BYTES)
     except Unreadable as error:
-        advice = "Correct the path, or mount the file."
-        raise ConfigRefused(
-            f"The --config file {name} {error}.", advice, None, not isinstance(error, TooLarge)
-        ) from None
+        detail = f"The --config file {name} {error}."
+        if isinstance(error, TooLarge):
+            raise ConfigRefused(detail, "To have it judged, give a small, plain file.", certain=False) from None
+        raise ConfigRefused(detail, "Correct the path, or mount the file.") from None
     if not encoding.startswith("UTF-8"):
         remarks.append(f"{name} is saved as {encoding}. We read it, but vLLM needs UTF-8.")
     words = []
     for key, value, line in _entries(name, text):
         if isinstance(value, bool):
-            negation = f"--no-{key}"
-            texts = [f"--{key}"] if value else [negation] * (keeps_false and bool(table.matching(negation)))
+            negation = [f"--no-{key}"] if keeps_false and table.matching(f"--no-{key}") else []
+            texts = [f"--{key}"] if value else negation
         elif isinstance(value, list) and table.parser_has("isinstance(value, list)"):
             texts = [f"--{key}", *map(str, value)] if value else []
         elif isinstance(value, dict) and table.parser_has("json.dumps(value)"):

@@ -1,5 +1,6 @@
 """Arguments that parse, and that vLLM then refuses. Each counts only if the installed source has its test."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -27,9 +28,15 @@ class _Given(NamedTuple):
     def workers(self) -> int:
         return world_size(self.settings) * self.settings.data_parallel_size
 
+    @property
+    def numbers(self) -> Mapping[str, object]:
+        """As they were given. No text is, as it could be a secret."""
+        given = {name: value for name, value in self.values.items() if isinstance(value, int)}
+        return defaultdict(lambda: "no number", {**self.settings._asdict(), **given, "workers": self.workers})
+
 
 class _Conflict(NamedTuple):
-    """`sign` is a piece of vLLM's test, in the first of `files` that exists."""
+    """`sign` is a piece of vLLM's test, in the first of `files` that exists. `detail` may name a `{number}`."""
 
     detail: str
     advice: str
@@ -56,12 +63,13 @@ _CONFLICTS = (
         "--enable-log-outputs requires",
     ),
     _Conflict(
-        "A parallel size is below 1.",
+        "A parallel size is below 1: "
+        "-tp {tensor_parallel_size}, -pp {pipeline_parallel_size}, -dp {data_parallel_size}.",
         "Use 1 for no parallelism.",
         lambda given: any(given.is_below(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline", "data")),
     ),
     _Conflict(
-        "--max-model-len is below 1.",
+        "--max-model-len is {max_model_len}, which is below 1.",
         "Leave it out to get the model's own length.",
         lambda given: given.is_below("max_model_len", 1) and given.values["max_model_len"] != -1,
     ),
@@ -72,28 +80,28 @@ _CONFLICTS = (
         sign="union_dict_and_str",
     ),
     _Conflict(
-        "--max-num-batched-tokens is below --max-num-seqs.",
+        "--max-num-batched-tokens is {max_num_batched_tokens}, below the {max_num_seqs} of --max-num-seqs.",
         "Allow at least one token for each sequence.",
         lambda given: given.is_below("max_num_batched_tokens", "max_num_seqs"),
         _SCHEDULER,
         "self.max_num_batched_tokens < self.max_num_seqs",
     ),
     _Conflict(
-        "--max-cpu-loras is below --max-loras.",
+        "--max-cpu-loras is {max_cpu_loras}, below the {max_loras} of --max-loras.",
         "Raise it, or leave it out.",
         lambda given: given.has("enable_lora") and given.is_below("max_cpu_loras", "max_loras"),
         ("config/lora.py", "config.py"),
         "self.max_cpu_loras < self.max_loras",
     ),
     _Conflict(
-        "--data-parallel-size-local is above --data-parallel-size.",
+        "--data-parallel-size-local is {data_parallel_size_local}, and there are only {data_parallel_size} in all.",
         "Give the number of all replicas as --data-parallel-size.",
         lambda given: (given.settings.data_parallel_size_local or 0) > given.settings.data_parallel_size,
         _PARALLEL,
         "self.data_parallel_size_local > self.data_parallel_size",
     ),
     _Conflict(
-        "--data-parallel-rank is not below --data-parallel-size.",
+        "--data-parallel-rank is {data_parallel_rank}, and there are only {data_parallel_size} replicas.",
         "Number the replicas from 0.",
         lambda given: 1 < given.settings.data_parallel_size <= (given.settings.data_parallel_rank or 0),
         _PARALLEL,
@@ -133,13 +141,13 @@ _CONFLICTS = (
         "nnodes > 1 can only be set",
     ),
     _Conflict(
-        "The workers cannot be shared evenly among --nnodes.",
+        "The workers, {workers} in all, cannot be shared evenly among the {nnodes} of --nnodes.",
         "Make the product of the parallel sizes a multiple of --nnodes.",
         lambda given: given.workers % given.settings.nnodes,
         sign="world_size % self.nnodes",
     ),
     _Conflict(
-        "--node-rank is not below --nnodes.",
+        "--node-rank is {node_rank}, and --nnodes is only {nnodes}.",
         "Number the nodes from 0.",
         lambda given: (
             given.settings.nnodes > 1 and given.has("node_rank") and not given.is_below("node_rank", "nnodes")
@@ -150,6 +158,7 @@ _CONFLICTS = (
 
 
 def conflicts(values: Mapping[str, Any], settings: Settings, tree: SourceTree) -> Iterator[ArgumentFault]:
+    given = _Given(values, settings)
     for conflict in _CONFLICTS:
-        if conflict.holds(_Given(values, settings)) and conflict.sign in tree.read(*conflict.files):
-            yield ArgumentFault("conflict", conflict.detail, conflict.advice)
+        if conflict.holds(given) and conflict.sign in tree.read(*conflict.files):
+            yield ArgumentFault("conflict", conflict.detail.format_map(given.numbers), conflict.advice)

@@ -60,7 +60,8 @@ class Fields:
                 yield from self._atoms(node.slice.elts[0], source, depth)
             elif outer in (*_WRAPPERS, "Literal"):
                 yield from self._atoms(node.slice, source, depth, in_literal=outer == "Literal")
-                yield from ["None"] * (outer == "Optional")
+                if outer == "Optional":
+                    yield "None"
             else:
                 yield outer.lower()
         elif isinstance(node, ast.Name) and not node.id.islower():

@@ -56,4 +56,6 @@ def _among(flag: str, value: object, names: list[str]) -> Iterator[ArgumentFault
     if value and names and value not in names:
         near = nearest(str(value), names)
         detail = f"This vLLM has no {flag} '{str(value)[:40]}'" + (f"; did you mean {near}?" if near else ".")
-        yield ArgumentFault("unknown-name", detail, f"It has {', '.join(sorted(names))}.", near and f"{flag} {near}")
+        yield ArgumentFault(
+            "unknown-name", detail, f"Name one of {', '.join(sorted(names))}.", near and f"{flag} {near}"
+        )

@@ -6,9 +6,11 @@ import operator
 import re
 from typing import Any
 
+from ...spelling import nearest
 from .fields import Takes
 
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)([kmgt])|(\d{1,20})([KMGT])")
+_SHORT_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
 _BOUNDS = {
     "gt": (operator.gt, "above"),
     "ge": (operator.ge, "at least"),
@@ -60,3 +62,11 @@ def convert(text: str, takes: Takes) -> object:
     if not all(_BOUNDS[name][0](number, bound) for name, bound in takes.bounds):
         raise Refused("a number " + " and ".join(f"{_BOUNDS[name][1]} {bound:g}" for name, bound in takes.bounds))
     return number if isinstance(number, int) or math.isfinite(number) else None
+
+
+def likely_meant(text: str, takes: Takes) -> str | None:
+    """For a value that is refused: a choice that is near it, or a percentage as a share."""
+    if percent := re.fullmatch(r"([1-9]\d)%?", text):
+        return f"{int(percent[1]) / 100:g}" if takes.value == "float" and ("le", 1) in takes.bounds else None
+    full_name = _SHORT_DTYPES.get(text.lower())
+    return full_name if full_name in takes.choices else nearest(text.lower(), takes.choices)

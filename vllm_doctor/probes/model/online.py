@@ -17,14 +17,14 @@ from .effective_config import CONFIG, with_config
 from .reading import other_format
 from .weights import reads_files, weight_files
 
-MAX_SECONDS = 15.0
+_MAX_SECONDS = 15.0
 
 
 def ask_hub(context: Context, name: str, cached: Model, cache: str) -> Model:
     settings, token = context.facts.launch.settings, context.private["hf_token"]
     env = {**context.environ, "HF_HUB_DISABLE_TELEMETRY": "1"} | ({"HF_TOKEN": token} if isinstance(token, str) else {})
     arguments = (name, settings.revision or "", _our_hub_folder())
-    answers = ask(context.children, [context.python], "hub", *arguments, env=env, seconds=MAX_SECONDS)
+    answers = ask(context.children, [context.python], "hub", *arguments, env=env, seconds=_MAX_SECONDS)
     values = answers.values
     if "refusal" in values:
         return cached._replace(pending=None, faults=(_refusal(values, name, settings.revision),))

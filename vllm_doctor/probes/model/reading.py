@@ -15,8 +15,8 @@ from . import hub_cache
 from .effective_config import CONFIG, with_config
 from .weights import Checkpoint, Layout, read_checkpoint, reads_files
 
-MISTRAL_CONFIG = "params.json"
-MAX_CONFIG_BYTES = 2**24
+_MISTRAL_CONFIG = "params.json"
+_MAX_CONFIG_BYTES = 2**24
 
 
 def read(context: Context, name: str) -> Model:
@@ -109,7 +109,7 @@ def _from_folders(context: Context, model: Model, folders: list[str], may_downlo
     else:
         path = os.path.join(homes[0], CONFIG)
         try:
-            values, encoding = read_json_object(path, MAX_CONFIG_BYTES)
+            values, encoding = read_json_object(path, _MAX_CONFIG_BYTES)
         except TooLarge as error:
             return model._replace(unread=f"{path} {error}.")
         except Unreadable as error:
@@ -140,7 +140,7 @@ def _config_fault(folder: str, names: list[str], detail: str) -> FileFault:
 
 def other_format(context: Context, names: list[str]) -> str | None:
     config_format = context.facts.launch.settings.config_format
-    if config_format == "mistral" or (config_format == "auto" and MISTRAL_CONFIG in names):
+    if config_format == "mistral" or (config_format == "auto" and _MISTRAL_CONFIG in names):
         return "The model has Mistral's format, whose configuration is not read."
     if config_format not in ("auto", "hf"):
         return f"The configuration's format, {config_format}, is not read."
@@ -151,7 +151,7 @@ def other_format(context: Context, names: list[str]) -> str | None:
 
 def _side_file(folder: str, name: str) -> Mapping[str, Any]:
     try:
-        return read_json_object(os.path.join(folder, name), MAX_CONFIG_BYTES)[0]
+        return read_json_object(os.path.join(folder, name), _MAX_CONFIG_BYTES)[0]
     except Unreadable:
         return {}
 

@@ -12,11 +12,12 @@ from ...formats.safetensors import Safetensors, Tensor
 from ...formats.text_file import list_folder, read_text
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
 from ...knowledge import known
+from ...spelling import plural
 
 INDEX = "model.safetensors.index.json"
-MAX_INDEX_BYTES = 2**27
+_MAX_INDEX_BYTES = 2**27
 # Parsing every header of a large mixture of experts would take most of a second.
-HEADER_BUDGET = 2**18
+_HEADER_BUDGET = 2**18
 
 _INDEX_SAMPLE = 2**16
 _SHARD = re.compile(r"(.*?)(\d+)(-of-(\d{1,6})\.safetensors)")
@@ -80,7 +81,7 @@ def read_checkpoint(folder: str, load_format: str, layout: Layout) -> Checkpoint
         return Checkpoint(None, missing=FileFault("weights-missing", "It holds no weights"))
     if absent := [name for name in expected if not os.path.exists(os.path.join(folder, name))]:
         verb = "is" if len(absent) == 1 else "are"
-        detail = f"{len(absent)} of its {len(expected)} weight files {verb} missing"
+        detail = f"{len(absent)} of its {plural(len(expected), 'weight file')} {verb} missing"
         return Checkpoint(None, missing=FileFault("weights-missing", detail, tuple(absent[:5]), certain=uses_index))
     if files[0].endswith(".safetensors"):
         return _measure(folder, files, layout)
@@ -119,7 +120,7 @@ def _indexed(index: str, present: list[str]) -> list[str]:
                         return series
         except OSError:
             pass
-    weight_map = read_json_object(index, MAX_INDEX_BYTES)[0].get("weight_map")
+    weight_map = read_json_object(index, _MAX_INDEX_BYTES)[0].get("weight_map")
     if not isinstance(weight_map, dict) or not all(isinstance(name, str) for name in weight_map.values()):
         raise Unreadable("has no weight_map of file names")
     return sorted(set(weight_map.values()))
@@ -127,7 +128,7 @@ def _indexed(index: str, present: list[str]) -> list[str]:
 
 def _measure(folder: str, files: list[str], layout: Layout) -> Checkpoint:
     tensors: dict[str, Tensor] = {}
-    damaged, unread, budget = [], 0, HEADER_BUDGET
+    damaged, unread, budget = [], 0, _HEADER_BUDGET
     # From both ends, where the tensors are that a launch leaves out.
     for name in dict.fromkeys(name for pair in zip(reversed(files), files, strict=True) for name in pair):
         path = os.path.join(folder, name)
@@ -154,7 +155,7 @@ def _measure(folder: str, files: list[str], layout: Layout) -> Checkpoint:
 
 
 def _damage(sentences: list[str]) -> tuple[FileFault, ...]:
-    more = f", and {len(sentences) - 1} more files are unusable" * (len(sentences) > 1)
+    more = f", and there are faults in {plural(len(sentences) - 1, 'more file')}" if len(sentences) > 1 else ""
     return (FileFault("weights-damaged", sentences[0] + more, tuple(sentences[1:5])),)
 
 

@@ -27,7 +27,7 @@ def main() -> None:
 
 
 def describe(search_cwd: bool) -> dict[str, Any]:
-    entries = [""] * search_cwd + [entry for entry in sys.path if isinstance(entry, str)]
+    entries = ([""] if search_cwd else []) + [entry for entry in sys.path if isinstance(entry, str)]
     path = list(dict.fromkeys(filter(None, map(_absolute, entries))))
     # Only vLLM starts itself again with `python -m`, so only it is looked for in the working directory.
     own_path = path if "" in sys.path or not search_cwd else [entry for entry in path if entry in sys.path]
