@@ -1,9 +1,11 @@
+import importlib.util
 import json
 import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -16,12 +18,14 @@ def test_many_doctors_at_once_agree_and_leave_the_port_free(miniature):
         unused.bind(("127.0.0.1", 0))
         port = unused.getsockname()[1]
     models.write_model(miniature.cwd / "m", models.SMALL)
+    (miniature.folder / ".cache").mkdir()
     launch = ["vllm", "serve", "m", "--host", "127.0.0.1", "--port", str(port)]
     command = [sys.executable, "-m", "vllm_doctor", "--json", "--", *launch]
     doctors = [subprocess.Popen(command, env=miniature.env, cwd=miniature.cwd, stdout=-1) for _ in range(32)]
     reports = [json.loads(each.communicate()[0]) for each in doctors]
     (verdict,) = {tuple((each["id"], each["status"]) for each in report["results"]) for report in reports}
     assert ("host.port", "pass") in verdict and {each.returncode for each in doctors} == {0}
+    assert [path.name for path in (miniature.folder / ".cache/vllm-preflight").iterdir()] == ["files.cache"]
 
 
 @pytest.mark.parametrize("command", [[], ["advise"], ["snapshot", "-o", "-"]], ids=str)
@@ -72,3 +76,17 @@ def test_a_notebook(machine):
     )
     finished = machine.run(sys.executable, "-c", source, env={"PYTHONPATH": f"{machine.env['PYTHONPATH']}:{kernel}"})
     assert finished.stdout == "('driver.ptx',) pass\n", finished.stderr
+
+
+@pytest.mark.parametrize(
+    "options", [[], ["--python", sys.executable], ["--", "vllm", "serve", "m", "--config", "c.yaml"]]
+)
+def test_the_command_runs_nothing_from_the_working_directory(miniature, options):
+    names = ("json", "zlib", "socket", "argparse", "tomllib", "yaml", "ctypes", "pynvml")
+    installs.write(miniature.cwd, {f"{name}.py": "open('executed', 'w')" for name in names} | {"c.yaml": "seed: 1"})
+    assert miniature.judge(*options).problems == {} and not (miniature.cwd / "executed").exists()
+
+
+def test_the_working_directory_may_be_where_we_are_installed(healthy):
+    healthy.cwd = Path(importlib.util.find_spec("pynvml").origin).parent
+    assert healthy.judge().status("driver.available") == "pass"

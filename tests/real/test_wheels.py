@@ -13,6 +13,7 @@ from vllm_doctor.probes.binaries import read_library
 
 from ..support import provision
 from ..support.hardware import A100, B200, GB10, GTX_1080, H100, L4, RTX_5090, T4, V100, build_compat
+from ..support.machine import settle
 
 pytestmark = pytest.mark.wheels
 
@@ -139,3 +140,13 @@ def test_a_real_cpu_build(machine, cpu, variant):
     assert f"{variant} was compiled with -march=x86-64 -mavx" in verdict.text("cpu.vector")
     (machine.cwd / "cpuinfo").write_text("flags : fpu sse4_2 avx\n")
     assert machine.judge().problems == {"cpu.vector": "fail instructions-missing"}
+
+
+@pytest.mark.parametrize("version", ["0.8.5.post1", "0.12.0", "0.35.0"])
+def test_the_cache_gives_the_same_facts(stock, version):
+    machine = stock(version, H100, "13.2")
+    (machine.folder / ".cache").mkdir()
+    settle()
+    written, read = (machine.snapshot()["facts"] for _ in range(2))
+    assert b"symbols" in (machine.folder / ".cache/vllm-preflight/files.cache").read_bytes()
+    assert [read[name] for name in ("binaries", "links")] == [written[name] for name in ("binaries", "links")]

@@ -9,6 +9,7 @@ from .. import versions
 from ..definitions import probe
 from ..errors import ProbeBroke, Skip
 from ..facts import Driver, DriverLibrary, Gpu, GpuProcess, Stop
+from ..formats.text_file import list_folder
 from ..rules.build import COMPAT_SWITCH, may_run_on_cuda, says_yes
 from .context import Context
 from .driver_files import named_compat_folders
@@ -57,12 +58,16 @@ def _gpu(answer: dict[str, Any]) -> Gpu:
 
 def _pynvml_folder() -> str:
     # A pynvml.py in the working directory is not ours to run.
-    path = [entry for entry in sys.path if isinstance(entry, str) and not _is_cwd(entry)]
-    spec = PathFinder.find_spec("pynvml", path) or PathFinder.find_spec("pynvml", sys.path[1:])
+    path = [entry for entry in sys.path if isinstance(entry, str) and (not _is_cwd(entry) or _is_installed_in(entry))]
+    spec = PathFinder.find_spec("pynvml", path)
     if spec is None or spec.origin is None:
         raise ProbeBroke("nvidia-ml-py is not installed beside vllm_doctor; run: pip install nvidia-ml-py")
     folder = os.path.dirname(spec.origin)
     return os.path.dirname(folder) if spec.submodule_search_locations else folder
+
+
+def _is_installed_in(entry: str) -> bool:
+    return any(name.startswith("nvidia_ml_py-") for name in list_folder(entry or "."))
 
 
 def _is_cwd(entry: str) -> bool:
