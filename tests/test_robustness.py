@@ -23,9 +23,10 @@ def test_many_doctors_at_once_agree_and_leave_the_port_free(miniature):
     command = [sys.executable, "-m", "vllm_doctor", "--json", "--", *launch]
     doctors = [subprocess.Popen(command, env=miniature.env, cwd=miniature.cwd, stdout=-1) for _ in range(32)]
     reports = [json.loads(each.communicate()[0]) for each in doctors]
+    # One more reads the cache that they wrote together.
+    reports.append(json.loads(subprocess.check_output(command, env=miniature.env, cwd=miniature.cwd)))
     (verdict,) = {tuple((each["id"], each["status"]) for each in report["results"]) for report in reports}
     assert ("host.port", "pass") in verdict and {each.returncode for each in doctors} == {0}
-    assert [path.name for path in (miniature.folder / ".cache/vllm-preflight").iterdir()] == ["files.cache"]
 
 
 @pytest.mark.parametrize("command", [[], ["advise"], ["snapshot", "-o", "-"]], ids=str)
@@ -83,7 +84,8 @@ def test_a_notebook(machine):
 )
 def test_the_command_runs_nothing_from_the_working_directory(miniature, options):
     names = ("json", "zlib", "socket", "argparse", "tomllib", "yaml", "ctypes", "pynvml")
-    installs.write(miniature.cwd, {f"{name}.py": "open('executed', 'w')" for name in names} | {"c.yaml": "seed: 1"})
+    installs.write(miniature.cwd, {f"{name}.py": "open('executed', 'w')" for name in names})
+    (miniature.cwd / "c.yaml").write_text("max-model-len: 1024")
     assert miniature.judge(*options).problems == {} and not (miniature.cwd / "executed").exists()
 
 

@@ -113,13 +113,11 @@ def _write(path: str, entries: dict[str, Any]) -> None:
     text = json.dumps(entries, separators=(",", ":")).encode()
     with contextlib.suppress(FileExistsError):
         os.mkdir(os.path.dirname(path), 0o700)
-    part = f"{path}.{os.urandom(4).hex()}"
-    try:
-        with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(_checksum(text) + b"\n" + text)
-        os.replace(part, path)
-    except OSError:
-        os.unlink(part)
+    # No temporary file, which a killed run would leave behind: the checksum guards a reader from half a write.
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(_checksum(text) + b"\n" + text)
 
 
 def _checksum(text: bytes) -> bytes:

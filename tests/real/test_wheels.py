@@ -146,7 +146,14 @@ def test_a_real_cpu_build(machine, cpu, variant):
 def test_the_cache_gives_the_same_facts(stock, version):
     machine = stock(version, H100, "13.2")
     (machine.folder / ".cache").mkdir()
-    settle()
-    written, read = (machine.snapshot()["facts"] for _ in range(2))
-    assert b"symbols" in (machine.folder / ".cache/vllm-preflight/files.cache").read_bytes()
+    file = machine.folder / ".cache/vllm-preflight/files.cache"
+    written = machine.snapshot()["facts"]
+    # An install by another test links the same files, which makes them count as new.
+    for _ in range(20):
+        if file.exists() and b"symbols" in file.read_bytes():
+            break
+        settle()
+        machine.snapshot()
+    assert b"symbols" in file.read_bytes()
+    read = machine.snapshot()["facts"]
     assert [read[name] for name in ("binaries", "links")] == [written[name] for name in ("binaries", "links")]
