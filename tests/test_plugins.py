@@ -96,3 +96,12 @@ def test_a_plugin_reads_built_in_facts_as_json(healthy):
         IMPORTS + checking('yield passed(facts["driver"]["nvml"]["gpus"][0]["name"])', ', needs="driver"'),
     )
     assert healthy.judge("--only", "bad")["bad.check"]["summary"] == "NVIDIA H100 80GB HBM3"
+
+
+def test_a_thread_left_behind_cannot_change_the_exit_status(healthy):
+    """Python may crash as it shuts down beside such a thread. Here it is made to."""
+    crash = "import atexit, ctypes; ctypes.pythonapi.Py_AtExit(ctypes.CDLL(None).abort)\n"
+    tidy = "atexit.register(print, 'tidied', end='')\n"
+    add_plugin(healthy, "bad", IMPORTS + crash + tidy + checking("time.sleep(600)"))
+    finished = healthy.doctor("--timeout", "3")
+    assert finished.returncode == 3 and finished.stdout.endswith("tidied")

@@ -1,9 +1,12 @@
 """Picks the command, and turns whatever happens into an exit status."""
 
 import atexit
+import contextlib
 import gc
 import importlib
+import os
 import sys
+import threading
 from collections.abc import Sequence
 
 from ..errors import UsageError, describe
@@ -23,11 +26,28 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:
-        # The process is ours and short-lived, and most of its objects are modules: collecting would find nothing.
-        gc.disable()
-        atexit.register(gc.freeze)
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    if argv is not None:
+        return _run(list(argv))
+    # The process is ours and short-lived, and most of its objects are modules: collecting would find nothing.
+    gc.disable()
+    status: int | None = None
+    # Registered before a plug-in can register anything, so that it runs last.
+    atexit.register(lambda: _leave(status))
+    status = _run(sys.argv[1:])
+    return status
+
+
+def _leave(status: int | None) -> None:
+    gc.freeze()
+    # CPython can crash as it shuts down beside a thread that we gave up on (gh-108987), and the status would be lost.
+    if status is not None and threading.active_count() > 1:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
+
+
+def _run(arguments: list[str]) -> int:
     module = _COMMANDS[arguments.pop(0)] if arguments and arguments[0] in _COMMANDS else "check"
     try:
         return int(importlib.import_module(f".{module}", __package__).run(arguments))
