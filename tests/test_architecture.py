@@ -1,11 +1,12 @@
 import ast
+import graphlib
 import re
 import shutil
 import sys
 
 import pytest
 
-from vllm_doctor.registry import Registry
+from vllm_doctor.pipeline.registry import Registry
 
 from .support.machine import REPOSITORY
 
@@ -13,40 +14,52 @@ PACKAGE = REPOSITORY / "vllm_doctor"
 
 
 # Each may import only from those before it.
-LAYERS = """
-    version spelling safe_text errors deadline knowledge option_types option_variables formats facts versions
-    requirements report findings codec cache snapshot definitions snapshot_file rules fixes hardware_names checks
-    probes registry policy collect outcomes assumptions catalogue render judge request logs advice cluster examine
-    doctor plugin cli __init__ __main__
-""".split()  # noqa: SIM905
+LAYERS = (
+    *("version", "base", "formats", "facts", "contract", "predict", "fixes", "checks", "probes", "render", "report"),
+    *("errors", "pipeline", "whatif", "logs", "cluster", "examine", "doctor", "plugin", "cli", "__init__", "__main__"),
+)
+MODULES = {".".join(["", *path.relative_to(PACKAGE).with_suffix("").parts]): path for path in PACKAGE.rglob("*.py")}
+
+
+def imports_in(module):
+    """Wherever they stand: in a function, or under TYPE_CHECKING. Ours start with a dot, and name a module."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.split(".")[0]
+        elif isinstance(node, ast.ImportFrom):
+            base = ".".join([*module.split(".")[: -node.level], *filter(None, [node.module])])
+            for alias in node.names:
+                yield next(name for name in _candidates(base, alias.name) if name in MODULES)
+
+
+def _candidates(base, name):
+    return f"{base}.{name}", f"{base}.{name}.__init__", base, f"{base}.__init__"
 
 
 def imports_of(folder):
-    """Less those that only name a type."""
-    for path in [*(PACKAGE / folder).rglob("*.py"), *PACKAGE.glob(f"{folder}.py")]:
-        parents = path.relative_to(PACKAGE).parts[:-1]
-        for node in ast.walk(ast.parse(path.read_text().replace("if TYPE_CHECKING:\n    from", "# from"))):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.split(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                yield node.module.split(".")[0]
-            elif isinstance(node, ast.ImportFrom):
-                for name in [node.module] if node.module else [alias.name for alias in node.names]:
-                    yield "." + ".".join([*parents[: len(parents) - node.level + 1], name])
+    prefix = f".{folder.replace('/', '.')}."
+    return {name for module in MODULES if f"{module}.".startswith(prefix) for name in imports_in(module)}
 
 
 def test_imports_point_one_way():
-    assert {path.stem for path in PACKAGE.glob("[a-z]*") if path.name != "py.typed"} <= set(LAYERS)
+    assert {module.split(".")[1] for module in MODULES} == set(LAYERS)
     upwards = {
         (layer, name)
         for position, layer in enumerate(LAYERS)
         for name in imports_of(layer)
         if name.startswith(".") and name.split(".")[1] not in LAYERS[: position + 1]
     }
-    assert upwards == {("report", ".render.text")}  # For str(report), when it is called.
+    assert upwards == set()
 
 
-@pytest.mark.parametrize("folder", ["checks", "rules", "fixes"])
+def test_no_modules_form_a_circle():
+    order = graphlib.TopologicalSorter({module: set(imports_in(module)) for module in MODULES}).static_order()
+    assert set(order) >= set(MODULES)
+
+
+@pytest.mark.parametrize("folder", ["checks", "predict", "fixes"])
 def test_checks_see_facts_and_never_the_host(folder):
     imported = set(imports_of(folder))
     assert not imported & {"os", "sys", "subprocess", "pathlib", "shutil", "ctypes", "platform"}
@@ -55,7 +68,10 @@ def test_checks_see_facts_and_never_the_host(folder):
 
 @pytest.mark.parametrize(
     ("folder", "allowed"),
-    [("formats", set()), ("probes/travelling", {"pynvml", "huggingface_hub", "ray", "torch", "triton", "vllm"})],
+    [
+        ("formats", set()),
+        ("probes/in_child", {"pynvml", "huggingface_hub", "psutil", "ray", "torch", "triton", "vllm", "zmq"}),
+    ],
 )
 def test_self_contained_folders(folder, allowed):
     own = "." + folder.replace("/", ".")

@@ -3,7 +3,7 @@
 from . import doctor
 from .doctor import check, check_cluster, explain
 from .errors import PreflightError, UsageError
-from .report import Fix, Report, Result
+from .report import Fix, Report, Result, Unjudged
 from .version import __version__
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "PreflightError",
     "Report",
     "Result",
+    "Unjudged",
     "UsageError",
     "__version__",
     "check",

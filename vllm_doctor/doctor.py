@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from . import option_variables
+from .base import option_variables
+from .base.option_types import FailOn, Ids
 from .errors import PreflightError, UsageError
-from .option_types import FailOn, Ids
 from .report import Report
 
 __all__ = ["PreflightError", "UsageError", "check", "check_cluster", "explain"]
@@ -18,6 +18,7 @@ def check(
     python: str | os.PathLike[str] | None = None,
     snapshot: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     online: bool | None = None,
+    rehearse: bool | None = None,
     deep: bool | None = None,
     only: Ids = None,
     skip: Ids = None,
@@ -34,26 +35,25 @@ def check(
     argument raises, with `UsageError`.
     """
     from .examine import examine
-    from .request import subject_of
+    from .pipeline.policy import Choices
+    from .pipeline.request import subject_of
 
     if online is None:
         online = snapshot is None and option_variables.switch("online")
     if deep is None:
         deep = snapshot is None and option_variables.switch("deep")
+    if rehearse is None:
+        rehearse = snapshot is None and option_variables.switch("rehearse")
     subject = subject_of(
-        deep=deep, python=python, command=command, online=online, engine_args=engine_args, from_script=True
+        deep=deep,
+        rehearse=rehearse,
+        python=python,
+        command=command,
+        online=online,
+        engine_args=engine_args,
+        from_script=True,
     )
-    return examine(
-        subject,
-        snapshot=snapshot,
-        only=only,
-        skip=skip,
-        require=require,
-        fail_on=fail_on,
-        timeout=timeout,
-        assume_gpu=assume_gpu,
-        assume_driver=assume_driver,
-    )
+    return examine(subject, Choices(only, skip, require, fail_on, timeout), snapshot, assume_gpu, assume_driver)
 
 
 def check_cluster(
@@ -75,18 +75,11 @@ def check_cluster(
     process speaks to Ray. A cluster that cannot be joined raises `UsageError`.
     """
     from .cluster.examine import examine_cluster
+    from .pipeline.policy import Choices
 
+    online = option_variables.switch("online") if online is None else bool(online)
     return examine_cluster(
-        address=address,
-        command=command,
-        engine_args=engine_args,
-        python=python,
-        online=option_variables.switch("online") if online is None else bool(online),
-        only=only,
-        skip=skip,
-        require=require,
-        fail_on=fail_on,
-        timeout=timeout,
+        address, command, engine_args, python, online, Choices(only, skip, require, fail_on, timeout)
     )
 
 

@@ -1,48 +1,6 @@
-"""The exceptions that cross module boundaries."""
+"""The exceptions that a caller may catch."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from .base.errors import UsageError
+from .report import PreflightError
 
-if TYPE_CHECKING:
-    from .report import Report
-
-
-T = TypeVar("T")
-
-
-class UsageError(ValueError):
-    """A wrong option or an unreadable input. The command exits with 2."""
-
-
-class PreflightError(RuntimeError):
-    """The host is unfit. `report` has the whole verdict."""
-
-    def __init__(self, report: "Report") -> None:
-        super().__init__(report)
-        self.report = report
-
-
-class Skip(Exception):
-    """Raised by a probe or a check that cannot know, with the reason."""
-
-
-class ProbeBroke(Exception):
-    """A fact is missing through our fault: its probe crashed or ran out of time."""
-
-
-def describe(error: BaseException) -> str:
-    """One line for an exception from code that we don't control."""
-    if isinstance(error, Skip | ProbeBroke):
-        return str(error)
-    try:
-        return f"{type(error).__name__}: {error}"
-    except Exception:
-        return type(error).__name__
-
-
-def if_known(get: Callable[[], T]) -> T | None:
-    """For what has an answer without a fact too: None in place of a skip."""
-    try:
-        return get()
-    except (Skip, ProbeBroke):
-        return None
+__all__ = ["PreflightError", "UsageError"]

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from vllm_doctor.catalogue import builds
-from vllm_doctor.knowledge import data_file
+from vllm_doctor.base.knowledge import data_file
+from vllm_doctor.whatif.catalogue import builds
 
 from .index import wheels
 from .measure import measure
 from .page import page
+from .signs import LostSigns
 
 FIRST = Version("0.8.0")
 MACHINES = ("x86_64", "aarch64")
@@ -37,7 +38,10 @@ def main() -> None:
     for (version, number), wheel in best.items():
         if version in options.versions if options.versions else (version, number) not in found:
             print(f"vLLM {version} for {MACHINES[number]}", flush=True)
-            found[version, number] = measure(wheel, MACHINES[number])
+            try:
+                found[version, number] = measure(wheel, MACHINES[number])
+            except LostSigns as lost:
+                parser.exit(1, f"{lost}\n")
             in_order = sorted(found, key=lambda key: key[::-1])
             # Saved after each, so that a run that was cut off can go on.
             path.write_text(builds.dumps(str(datetime.date.today()), (found[key] for key in in_order)))

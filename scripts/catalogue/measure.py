@@ -8,25 +8,24 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from vllm_doctor import versions
-from vllm_doctor.catalogue.builds import Build
-from vllm_doctor.collect import collect
-from vllm_doctor.deadline import Deadline
-from vllm_doctor.definitions import Probe
+from vllm_doctor.base import versions
+from vllm_doctor.base.deadline import Deadline
+from vllm_doctor.contract.definitions import Probe
 from vllm_doctor.facts import Binaries, FlashInfer, Interpreter, Library, Torch, Version
+from vllm_doctor.facts.snapshot import Snapshot
 from vllm_doctor.formats.binary import BinaryFile
 from vllm_doctor.formats.elf_dynamic import Dynamic
-from vllm_doctor.knowledge import known
+from vllm_doctor.pipeline.collect import collect
+from vllm_doctor.pipeline.registry import Registry
+from vllm_doctor.predict.build import role
 from vllm_doctor.probes.context import Subject
 from vllm_doctor.probes.flashinfer import cuda_floors
 from vllm_doctor.probes.model.architectures import Architectures
 from vllm_doctor.probes.model.quantizers import Quantizers
-from vllm_doctor.probes.source_tree import SourceTree
-from vllm_doctor.registry import Registry
-from vllm_doctor.rules.build import role
-from vllm_doctor.snapshot import Snapshot
+from vllm_doctor.whatif.catalogue.builds import Build
 
 from .index import Wheel, matching, requirements, unpacked
+from .signs import readable
 
 _TORCH_FILES = r"torch/(version\.py|bin/ptxas|lib/libtorch_(cuda|python)\.so)"
 _WATCHED = ("torch", "transformers", "flashinfer-python", "flashinfer-cubin")
@@ -43,13 +42,13 @@ class _Torch(NamedTuple):
 def measure(wheel: Wheel, machine: str) -> Build:
     with unpacked(wheel, r"vllm/.*\.(py|so)") as site:
         needs, facts = requirements(site, machine), _facts(site, machine, "vllm")
-        tree = SourceTree(str(site / "vllm"))
-        registry, quantizers = Architectures(tree), Quantizers(tree)
+        signs = readable(site, "vllm", str(wheel.version))
+        registry, quantizers = Architectures(signs), Quantizers(signs)
         glibc = max(_glibc(library.path) for library in facts.binaries.vllm if role(library) == "core")
-        architectures = {name: _traits(registry, name) for name in sorted(registry.entries)}
+        architectures = {name: registry.traits(name) for name in sorted(registry.entries)}
         methods = {name: quantizers.describe(name) for name in sorted({*quantizers.names, *quantizers.claimed()})}
-        pairs = tuple(pair["code"] for pair in known("install")["pair"] if pair["sign"] in tree.read(pair["file"]))
-        suffixes = registry.suffixes()
+        pairs = signs.members("packages.pairs")
+        suffixes, dropped = registry.suffixes(), registry.dropped()
     torch = _torch(str(needs["torch"]), machine)
     flashinfer = _flashinfer(str(needs["flashinfer-python"])) if "flashinfer-python" in needs else None
     allowed = SpecifierSet(wheel.requires_python)
@@ -69,7 +68,7 @@ def measure(wheel: Wheel, machine: str) -> Build:
         requires={name: str(needs[name].specifier) for name in _WATCHED if name in needs},
         pairs=pairs,
         architectures=architectures,
-        dropped=registry.dropped(),
+        dropped=dropped,
         suffixes=suffixes,
         quantization_names=tuple(quantizers.names),
         quantizers={name: found for name, found in methods.items() if found is not None},
@@ -95,14 +94,6 @@ def _glibc(path: str) -> Version:
     with BinaryFile(path) as file:
         names = [version.name for version in Dynamic(file).needed_versions().values() if not version.weak]
     return max(filter(None, (versions.parse(name.removeprefix("GLIBC_")) for name in names)))
-
-
-def _traits(registry: Architectures, name: str) -> str:
-    entry = registry.entries[name]
-    words = ["pooling"] * entry.pooling + ["only-pools"] * (entry.pooling and len(entry.groups) == 1)
-    words += ["multimodal", registry.encoder(entry.module) or ""] if entry.multimodal else []
-    words += [{True: "pipeline", False: "no-pipeline", None: ""}[registry.has_pipeline(entry.module, entry.class_name)]]
-    return " ".join(filter(None, words))
 
 
 @functools.cache
@@ -135,5 +126,5 @@ def _ptxas_version(path: Path) -> Version | None:
 @functools.cache
 def _flashinfer(requirement: str) -> FlashInfer:
     wheel = matching(Requirement(requirement), "")[-1]
-    with unpacked(wheel, "flashinfer/compilation_context.py") as site:
-        return FlashInfer(str(wheel.version), cuda_floors=cuda_floors(str(site / "flashinfer")))
+    with unpacked(wheel, r"flashinfer/(compilation_context|jit/env)\.py") as site:
+        return FlashInfer(str(wheel.version), cuda_floors=cuda_floors(readable(site, "flashinfer", str(wheel.version))))

@@ -2,14 +2,14 @@
 
 import itertools
 
-from vllm_doctor import versions
-from vllm_doctor.assumptions import Assumption
-from vllm_doctor.catalogue.builds import Build, catalogue
-from vllm_doctor.catalogue.verdicts import OF_THE_BUILD, Judge
+from vllm_doctor.base import versions
+from vllm_doctor.base.knowledge import known
 from vllm_doctor.facts import DriverFiles, Host, Interpreter, Launch
-from vllm_doctor.hardware_names import read_gpu
-from vllm_doctor.knowledge import known
-from vllm_doctor.snapshot import Snapshot
+from vllm_doctor.facts.snapshot import Snapshot
+from vllm_doctor.whatif.assumptions import Assumption
+from vllm_doctor.whatif.catalogue.builds import Build, catalogue
+from vllm_doctor.whatif.catalogue.verdicts import Judge
+from vllm_doctor.whatif.hardware_names import read_gpu
 
 GPUS = {
     "x86_64": ("V100", "T4", "A100", "A10", "L4", "H100", "B200", "B300", "RTX 5090"),
@@ -51,7 +51,7 @@ def _judge(machine: str, name: str) -> Judge:
     python = Interpreter("python", "", "linux", machine, "", (), (), {})
     entries = {"host": Host(), "interpreter": python, "launch": Launch(), "driver_files": DriverFiles()}
     driver = Assumption(read_gpu(name), None).driver_fact(None, Snapshot(entries))
-    return Judge(Snapshot(entries | {"driver": driver}), OF_THE_BUILD)
+    return Judge(Snapshot(entries | {"driver": driver}))
 
 
 def _cell(judge: Judge, build: Build) -> str:

@@ -12,10 +12,11 @@ NEOVERSE_V2 = [*NEOVERSE_N1, "sve", "sve2", "i8mm", "bf16"]
 AMX_FLAGS = ["-mavx512f", "-mavx512bw", "-mavx512bf16", "-mamx-tile"]
 ARM_FLAGS = ["-march=armv8.2-a+bf16+dotprod+fp16"]
 VECMASK = {"cpu.inductor": "warn vecmask"}
+LATER = {"vllm": "0.28.0+cpu", "rope": PLAIN_ROPE}
 
 
 def vector_verdict(machine, cpu, features, libraries, sve_bits=None, platform="linux"):
-    cpu_install(machine.site, rope=PLAIN_ROPE, files={f"{name}.abi3.so": shared_library() for name in libraries})
+    cpu_install(machine.site, **LATER, files={f"{name}.abi3.so": shared_library() for name in libraries})
     verdict = machine.judge_edited(
         interpreter={"machine": cpu, "cpu_features": features, "sve_bits": sve_bits, "platform": platform},
         binaries={"vllm": [{"name": name, "path": name, "compiler_flags": flags} for name, flags in libraries.items()]},
@@ -75,7 +76,7 @@ def test_sysctl_is_read_through_libc(machine):
     subprocess.run(
         ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", machine.bin / "m1.so"], input=source.encode(), check=True
     )
-    ask = "from vllm_doctor.probes.travelling import cpu; cpu.sys.platform = 'darwin'; print(*cpu.describe('arm64')[0])"
+    ask = "from vllm_doctor.probes.in_child import cpu; cpu.sys.platform = 'darwin'; print(*cpu.describe('arm64')[0])"
     finished = machine.run(
         machine.python, "-c", "import ctypes; " + ask, env={"LD_PRELOAD": str(machine.bin / "m1.so")}
     )
@@ -93,7 +94,8 @@ def test_compiler_flags_are_read_from_the_library(machine):
         ({}, VECMASK),
         ({"mask": "::from({mask})"}, {}),
         ({"torch": "2.13.0+cpu"}, VECMASK),
-        ({"rope": PLAIN_ROPE}, {}),
+        (LATER, {}),
+        ({"rope": PLAIN_ROPE}, VECMASK),  # This release had the trigger, so it may only be reworded.
         ({"torch": "2.11.0+cpu", "files": {"env_override.py": "_patch_cpp_indirect_assert_if_needed()"}}, {}),
         ({"torch": "2.10.0+cpu", "files": {"env_override.py": "_patch_cpp_indirect_assert_if_needed()"}}, VECMASK),
         ({"mask": None, "rope": None}, VECMASK),

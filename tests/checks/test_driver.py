@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from ..support.hardware import H100, H100_MIG_EMPTY, RTX_5090, build_compat
-from ..support.installs import MIDDLE, NEW, write
+from ..support.installs import MIDDLE, NEW, call_it, write
 from ..support.libraries import fatbin, shared_library
 
 NO_NVML = {"load_error": "libnvidia-ml.so.1: cannot open shared object file: No such file or directory"}
@@ -192,6 +192,7 @@ class TestForwardCompatibility:
 
     def test_an_older_vllm_ignores_the_switch_and_is_told_to_use_the_loaders_path(self, image):
         (image.site / "vllm/env_override.py").unlink()
+        call_it(image.site, "0.16.0")
         verdict = image.judge(VLLM_ENABLE_CUDA_COMPATIBILITY="1", VLLM_CUDA_COMPATIBILITY_PATH=str(image.compat))
         assert verdict.problems == {"driver.runtime": "fail driver-too-old"}
         assert image.apply(verdict.commands("driver.runtime")[0]).judge().problems == {}

@@ -212,3 +212,15 @@ def test_the_holder_of_the_memory_is_named(miniature):
     verdict = miniature.judge(STANDIN_USED_MIB="20480")
     assert "Process 4242 (trainer) holds 20.0 GiB." in verdict["gpu.memory"]["evidence"]
     assert "hunter2" not in str(miniature.snapshot(STANDIN_USED_MIB="20480"))
+
+
+@pytest.mark.parametrize(
+    ("resources", "problems"),
+    [
+        ({"open_files": 256}, {}),
+        ({"open_files": 100}, {"host.limits": "warn too-few-files"}),
+        ({"memory": 2**29, "swap": 0}, {"host.memory": "warn memory-too-small"}),
+    ],
+)
+def test_macos_has_few_files_by_default_and_swap_that_grows(miniature, resources, problems):
+    assert miniature.judge_edited(interpreter={"platform": "darwin"}, resources=resources).problems == problems

@@ -3,8 +3,8 @@
 import pytest
 
 from vllm_doctor.facts import KernelGroup
-from vllm_doctor.rules.kernels import route
-from vllm_doctor.rules.releases import cuda_for_ptx
+from vllm_doctor.predict.kernels import route
+from vllm_doctor.predict.releases import cuda_for_ptx
 
 from ..support.hardware import A100, B200, GTX_1080, H100, L4, RTX_5090, T4, V100
 from ..support.installs import MIDDLE, NEW, OLD

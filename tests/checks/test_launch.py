@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
+from vllm_doctor.checks.launch._conflicts import _CONFLICTS
 from vllm_doctor.facts import Settings
-from vllm_doctor.probes.launch.conflicts import _CONFLICTS
 
 from ..support import models
 from ..support.hardware import H100
@@ -82,12 +82,17 @@ def test_a_plugin_of_vllms_may_add_a_flag(vllm):
     assert vllm.serve(SMALL, "--extra-flag").problems == {"launch.arguments": "warn unknown-flag"}
 
 
-def test_a_release_that_makes_flags_from_its_fields(miniature):
+def test_a_flag_that_may_be_declared_out_of_sight_only_warns(miniature):
     source = miniature.site / "vllm/engine/arg_utils.py"
-    source.write_text(source.read_text().replace("class EngineArgs:\n", "class EngineArgs:\n    new_flag: int\n"))
+    stock = source.read_text()
     assert miniature.serve(SMALL, "--new-flag", "1").problems == {"launch.arguments": "fail unknown-flag"}
-    source.write_text(source.read_text() + '        parser.add_argument(f"--{name}")\n')
-    assert miniature.serve(SMALL, "--new-flag", "1").problems == {}
+    for changed in (
+        stock.replace("class EngineArgs:\n", "class EngineArgs:\n    new_flag: int\n"),
+        stock + '        parser.add_argument(f"--{name}")\n',
+    ):
+        source.write_text(changed)
+        assert miniature.serve(SMALL, "--new-flag", "1").problems == {"launch.arguments": "warn unknown-flag"}
+        assert miniature.serve(SMALL, "--port", "x").problems == {"launch.arguments": "fail bad-value"}
 
 
 def test_subcommands(vllm):

@@ -32,7 +32,7 @@ class TestFork:
             (TORCHRUN, {"distributed_executor_backend": "external_launcher"}, "pass"),
             (TORCHRUN, {"model": "m"}, "fail"),
             (IN_PROCESS, None, "pass"),
-            (IN_PROCESS, {"tensor_parallel_size": 2}, "fail"),
+            (IN_PROCESS | {"STANDIN_GPUS": f"{H100};{H100}"}, {"tensor_parallel_size": 2}, "fail"),
             (IN_PROCESS | {"STANDIN_GPUS": f"{H100};{H100}"}, None, "warn"),
             ({}, {"distributed_executor_backend": "ray"}, "warn"),
         ],

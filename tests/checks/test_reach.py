@@ -85,7 +85,7 @@ def test_an_embedding_model_samples_nothing(miniature, model, line, problems):
     assert miniature.serve(model, *line.split(), CUDA_HOME="/nowhere").problems == problems
 
 
-def test_vecmask_goes_by_the_models_rope(machine):
+def test_vecmask_goes_by_the_models_rope(machine, any_amount_of_ram):
     installs.cpu_install(machine.site)
     verdict = machine.serve(m.QWEN3_VL)
     assert verdict.problems == {"cpu.inductor": "fail vecmask"}
@@ -106,7 +106,7 @@ def test_vecmask_goes_by_the_models_rope(machine):
     ids=lambda value: str(value)[:40],
 )
 def test_only_the_known_combination_is_warned_of(machine, version, gpu, config, matches):
-    machine.install(installs.MIDDLE | {"vllm": version}).with_gpus([gpu] * 8, "12.9")
+    machine.install(installs.MIDDLE | {"vllm": version}).with_gpus([gpu] * 8, "12.9").with_toolkit("12.9")
     engine_source.add_launch_source(machine.site)
     verdict = machine.serve(config, "-tp", "8")
     assert verdict.problems == ({"runtime.illegal_access": "warn glm-moe-compressed-tensors"} if matches else {})

@@ -1,7 +1,7 @@
 import pytest
 
 from ..support.hardware import A2, B200, GB10, H100, RTX_5090, T4
-from ..support.installs import MIDDLE, NEW, add_flashinfer, cuda_tool, program, toolkit, write
+from ..support.installs import MIDDLE, NEW, add_flashinfer, call_it, cuda_tool, program, toolkit, write
 
 NOT_FOUND = {"toolchain.cuda_home": "fail toolkit-not-found"}
 TOO_OLD = {"toolchain.nvcc": "fail toolkit-too-old"}
@@ -34,6 +34,8 @@ def test_a_missing_toolkit_matters_only_where_the_start_compiles(machine, shape,
 
 def test_a_sampler_without_a_fallback_needs_the_toolkit(machine):
     write(without_toolkit(machine, NEW, H100).site, {"vllm/v1/sample/ops/topk_topp_sampler.py": ""})
+    assert machine.judge().status("toolchain.cuda_home") == "skip"  # This release had one, which may have moved.
+    call_it(machine.site, "0.21.0")
     assert machine.judge().problems == NOT_FOUND
     assert machine.judge(**{SAMPLER: "0"}).problems == {}
 

@@ -4,11 +4,11 @@ import subprocess
 
 import pytest
 
-from vllm_doctor.registry import Registry
+from vllm_doctor.pipeline.registry import Registry
 
-from .support.hardware import H100, RTX_5090
-from .support.installs import MIDDLE, NEW, cpu_install, program, write
-from .support.machine import REPOSITORY
+from ..support.hardware import H100, RTX_5090
+from ..support.installs import MIDDLE, NEW, cpu_install, program, write
+from ..support.machine import REPOSITORY
 
 IDS = list(Registry().checks)
 
@@ -87,7 +87,7 @@ def test_the_skip_variable_only_warns_of_an_unknown_id(warned):
 
 def test_the_shape_of_the_json(warned):
     document = warned.judge().document
-    assert list(document) == ["schema", "ok", "exit_status", "blocking", "host", "notes", "results"]
+    assert list(document) == ["schema", "ok", "exit_status", "blocking", "host", "notes", "unjudged", "results"]
     assert document["schema"] == 1
     for result in document["results"]:
         assert list(result) == ["id", "status", "code", "scope", "summary", "evidence", "fixes"]

@@ -12,10 +12,10 @@ import psutil
 import pytest
 import yaml
 
-from .support import installs, provision
-from .support.hardware import H100, build_compat
-from .support.machine import REPOSITORY
-from .support.models import SMALL, write_model
+from ..support import installs, provision
+from ..support.hardware import H100, build_compat
+from ..support.machine import REPOSITORY
+from ..support.models import SMALL, write_model
 
 BLOCKED = ["--", "vllm", "serve", "m", "-tp", "2"]
 

@@ -6,18 +6,18 @@ import json
 import pytest
 
 from vllm_doctor import doctor
+from vllm_doctor.base.deadline import Deadline
 from vllm_doctor.cluster.judge import judge_cluster
 from vllm_doctor.cluster.nodes import Node
-from vllm_doctor.deadline import Deadline
 from vllm_doctor.facts import Absence
-from vllm_doctor.policy import Policy
-from vllm_doctor.probes.travelling.ray_driver import pairs
-from vllm_doctor.registry import Registry
-from vllm_doctor.snapshot import Snapshot
-from vllm_doctor.snapshot_file import loads
+from vllm_doctor.facts.snapshot import Snapshot
+from vllm_doctor.facts.snapshot_file import loads
+from vllm_doctor.pipeline.policy import Choices, Policy
+from vllm_doctor.pipeline.registry import Registry
+from vllm_doctor.probes.in_child.ray_driver import pairs
 
-from .support import models, provision
-from .support.ray_cluster import problems_of
+from ..support import models, provision
+from ..support.ray_cluster import problems_of
 
 LAUNCH = ["vllm", "serve", "m", "-tp", "2", "--distributed-executor-backend", "ray"]
 
@@ -136,7 +136,7 @@ def test_the_text_says_once_what_nodes_have_alike(files):
 
 def live(*nodes, **options):
     registry = Registry()
-    policy = Policy(registry, **{"only": None, "skip": None, "require": None, "fail_on": None} | options)
+    policy = Policy(registry, Choices(**options))
     return judge_cluster(nodes, registry, policy, Deadline(9))
 
 

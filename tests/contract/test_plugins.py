@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from .support.installs import write
-from .support.machine import REPOSITORY
+from ..support.installs import write
+from ..support.machine import REPOSITORY
 
 IMPORTS = "import os, sys, time\nfrom vllm_doctor.plugin import *\n"
 HEALTHY = '@check("good.check")\ndef good(facts):\n    yield passed("fine")\n'
@@ -30,6 +30,36 @@ def test_the_example_in_the_docs(healthy):
     assert healthy.judge("--snapshot", "before.json").exit_status == 1
     (healthy.site / "acme-1.0.dist-info/entry_points.txt").unlink()
     assert healthy.judge("--snapshot", "before.json").exit_status == 0
+
+
+FLAGS = """
+@check("acme.flags", flags="--chat-template")
+def flags(facts):
+    yield passed(repr([facts.flag(name) for name in os.environ["ASKED"].split()]))
+"""
+
+
+def test_a_plugin_reads_flags_and_no_secret_is_kept(miniature):
+    add_plugin(miniature, "acme", IMPORTS + FLAGS)
+    launch = [
+        *("--", "vllm", "serve", "m", "--max-num-seqs", "17", "--no-enforce-eager", "--api-key", "hush-1"),
+        *("--chat-template", "{https://me:hush-2@a.b/t}", "--served-model-name", "hush-3", "--hf-token", "12345"),
+    ]
+    asked = "--max-num-seqs enforce_eager --port --api-key --chat-template"
+    expected = [17, False, None, "[hidden]", "{https://[hidden]@a.b/t}"]
+    assert miniature.judge(*launch, ASKED=asked)["acme.flags"]["summary"] == repr(expected)
+    assert miniature.judge(*launch, ASKED="--served-model-name").status("acme.flags") == "skip"
+    assert miniature.judge(ASKED=asked).status("acme.flags") == "skip"
+    miniature.doctor("snapshot", "-o", "saved.json", *launch)
+    assert not re.search('hush|"12345"', (miniature.cwd / "saved.json").read_text())
+    assert miniature.judge("--snapshot", "saved.json", ASKED=asked)["acme.flags"]["summary"] == repr(expected)
+
+
+def test_a_plugins_check_has_traits_too(healthy):
+    source = '@check("acme.now", live=True, required_by_name=True)\ndef now(facts):\n    raise Skip("not today")\n'
+    add_plugin(healthy, "acme", IMPORTS + source)
+    assert [healthy.judge("--require", name).exit_status for name in ("acme", "acme.now")] == [0, 1]
+    assert healthy.judge("--assume-gpu", "H100")["acme.now"]["summary"] == "Left out by --assume-gpu."
 
 
 def checking(body, options=""):

@@ -4,12 +4,12 @@ import random
 import pytest
 
 from vllm_doctor import UsageError, doctor
+from vllm_doctor.facts.snapshot_file import MAX_BYTES
 from vllm_doctor.probes.host import ALLOWED_VARIABLES
-from vllm_doctor.snapshot_file import MAX_BYTES
 
-from .support.hardware import RTX_5090
-from .support.installs import MIDDLE
-from .support.machine import REPOSITORY
+from ..support.hardware import RTX_5090
+from ..support.installs import MIDDLE
+from ..support.machine import REPOSITORY
 
 SAVED = REPOSITORY / "tests/snapshots/version-1.json"
 WITH_LAUNCH = SAVED.with_name("version-1-launch.json")
@@ -45,8 +45,8 @@ def test_a_snapshot_for_some_checks_leaves_the_driver_alone(machine):
 )
 def test_format_version_1_opens_whole(path, blocking):
     """The files are never edited: they stand for those that users have saved."""
-    from vllm_doctor.deadline import Deadline
-    from vllm_doctor.snapshot_file import dumps, load
+    from vllm_doctor.base.deadline import Deadline
+    from vllm_doctor.facts.snapshot_file import dumps, load
 
     def contains(new, old):
         if isinstance(old, dict):

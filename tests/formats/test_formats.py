@@ -7,11 +7,11 @@ import pytest
 from vllm_doctor.facts import KernelGroup
 from vllm_doctor.formats import fatbin
 from vllm_doctor.formats.binary import BinaryFile, FormatError, Section
-from vllm_doctor.formats.python_source import class_fields, definition, string_constant
+from vllm_doctor.formats.python_source import definition, field_names, string_constant
 from vllm_doctor.formats.text_file import read_text
 from vllm_doctor.probes.binaries import read_library
 
-from .support import libraries, provision
+from ..support import libraries, provision
 
 GROUPS = {"80 90a ptx80@8.8": 2, "100f": 1}
 EXPECTED = (KernelGroup(2, ("80", "90a"), ("80",), (8, 8)), KernelGroup(1, ("100f",)))
@@ -82,7 +82,7 @@ def test_a_search_finds_a_match_once_across_chunks(tmp_path, offset):
         assert list(file.find_all(Section(0, len(data)), re.compile(rb"[a-f]+"), 16)) == [b"abcdef"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])  # Python reads no other.
 def test_source_as_editors_save_it(tmp_path, encoding):
     (tmp_path / "version.py").write_bytes("cuda: str | None = '12.8'\r\nhip = None\r\n".encode(encoding))
     source = read_text(str(tmp_path), "version.py")
@@ -98,4 +98,4 @@ def test_a_definition_ends_with_its_indentation():
 
 def test_a_docstring_at_the_margin_does_not_end_a_class():
     source = 'class Args:\n    a: int\n    """Text\nat: the margin"""\n    b: int\n\nclass Other:\n    c: int\n'
-    assert class_fields(source, "Args").split() == ["class", "Args:", "a:", "int", "b:", "int"]
+    assert field_names(source, "Args") == ["a", "b"]

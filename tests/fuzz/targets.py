@@ -7,21 +7,22 @@ import tempfile
 from pathlib import Path
 
 from vllm_doctor import UsageError, doctor
-from vllm_doctor.deadline import Deadline
+from vllm_doctor.base.deadline import Deadline
+from vllm_doctor.facts.snapshot_file import loads
 from vllm_doctor.formats import fatbin as fatbin_format
 from vllm_doctor.formats.binary import BinaryFile, FormatError, Section
 from vllm_doctor.formats.elf_dynamic import Dynamic
-from vllm_doctor.judge import judge
-from vllm_doctor.policy import Policy
+from vllm_doctor.pipeline.judge import report_of, results_of
+from vllm_doctor.pipeline.policy import Choices, Policy
+from vllm_doctor.pipeline.registry import Registry
 from vllm_doctor.probes.binaries import read_library
 from vllm_doctor.probes.context import Subject
 from vllm_doctor.probes.launch.command import read_command
 from vllm_doctor.probes.launch.reading import read_with
 from vllm_doctor.probes.model.weights import Layout, read_checkpoint
-from vllm_doctor.probes.source_tree import SourceTree
-from vllm_doctor.registry import Registry
+from vllm_doctor.probes.source.signs import Signs
+from vllm_doctor.probes.source.tree import SourceTree
 from vllm_doctor.render import markdown
-from vllm_doctor.snapshot_file import loads
 
 from ..logs.test_forms import OTHER_LINES, SAME_LINES
 from ..logs.test_signatures import HARMLESS, MESSAGES
@@ -85,14 +86,14 @@ def snapshot(data):
         facts = loads(data)
     except ValueError:
         return
-    policy = Policy(_registry(), only=None, skip=None, require=None, fail_on="fail")
-    _is_text(judge(facts, _registry(), policy, Deadline(9)))
+    policy = Policy(_registry(), Choices())
+    _is_text(report_of(facts, results_of(facts, _registry(), policy, Deadline(9), {}), policy))
 
 
 @functools.cache
 def _source():
     engine_source.add_launch_source(Path(_scratch().name, "site"))
-    return SourceTree(f"{_scratch().name}/site/vllm")
+    return Signs("vllm", SourceTree(f"{_scratch().name}/site/vllm"), "0.12.0")
 
 
 def launch(data):

@@ -1,5 +1,6 @@
 """The same crash, as it reaches us from terminals, supervisors and bug trackers."""
 
+import codecs
 import gzip
 import json
 import random
@@ -63,6 +64,9 @@ SAME_LINES = {
     "gzip cut off": gzip.compress(TEXT.encode())[:-12],
     "gzip in two parts": gzip.compress(TEXT[:90].encode()) + gzip.compress(TEXT[90:].encode()),
     "rotated": b"\0" * 100_001 + TEXT.encode(),
+    "a few zeros first": b"\0" * 3 + TEXT.encode(),
+    "docker's frame": b"\1\0\0\0" + len(TEXT).to_bytes(4, "big") + TEXT.encode(),
+    "utf-32": codecs.BOM_UTF32_BE + TEXT.encode("utf-32-be"),
     "cut at both ends": TEXT[40:-40],
 }
 OTHER_LINES = {

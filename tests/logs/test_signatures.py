@@ -8,7 +8,7 @@ import pytest
 from vllm_doctor import doctor
 from vllm_doctor.formats.phrases import Phrase, squeeze
 from vllm_doctor.logs.signatures import tables
-from vllm_doctor.registry import Registry
+from vllm_doctor.pipeline.registry import Registry
 
 from ..support import provision
 
@@ -141,6 +141,24 @@ MESSAGES = [
     ("launch.arguments bad-value", "vllm serve: error: argument --dtype: invalid choice: 'int3'"),
     ("launch.environment bad-variable", "ValueError: VLLM_PORT 'tcp://10.1.1.1:80' appears to be a URI.", "unset VLLM_PORT"),
     ("launch.environment bad-variable", "ValueError: Invalid value 'x' for VLLM_MM_HASHER.", "unset VLLM_MM_HASHER"),
+    ("launch.environment bad-variable", 'zmq.error.ZMQError: ipc path "/a/b" is longer than 107 characters', "export VLLM_RPC_BASE_PATH=/tmp"),
+    ("launch.environment bad-variable", "RuntimeError: Could not load logging config. File does not exist: /a"),
+    ("launch.features package-missing", "RuntimeError: NIXL is not available"),
+    ("launch.features file-missing", "ValueError: The supplied chat template string (a/b) appears path-like, but doesn't exist!"),
+    ("launch.features feature-unsupported", "AssertionError: Microbatching currently only supports the deepep_low_latency"),
+    ("install.versions transformers-too-new", "AmbiguousGlobalPerLayerAttributeError: 'head_dim' is a per-layer attribute and may vary across layers. Warning: only do this if", "python -m pip install transformers==5.14.1"),
+    ("model.weights tensor-unknown", "ValueError: There is no module or parameter named '_orig_mod' in LlamaForCausalLM"),
+    ("model.weights tensor-missing", "ValueError: Following weights were not initialized from checkpoint: {'model.norm.weight'}"),
+    ("model.weights tensor-misshapen", "AssertionError: Attempted to load weight (torch.Size([8])) into parameter (torch.Size([4]))"),
+    ("model.tokenizer parser-unsuited", "RuntimeError: Qwen3ReasoningParser reasoning parser could not locate think start/end tokens"),
+    ("model.adapters rank-too-high", "ValueError: LoRA rank 64 is greater than max_lora_rank 16.", "--max-lora-rank 64"),
+    ("model.adapters adapter-missing", "ValueError: Loading lora a failed: No adapter found for /a"),
+    ("model.adapters adapter-unsuited", "ValueError: vLLM does not yet support DoRA."),
+    ("model.adapters lora-unavailable", "ValueError: BloomForCausalLM does not support LoRA yet."),
+    ("model.draft draft-unsuited", "NotImplementedError: Unsupported speculative method: 'mtp'"),
+    ("model.attention backend-refuses", "ValueError: Selected backend AttentionBackendEnum.FLASHMLA is not valid for this configuration. Reason: []"),
+    ("model.attention no-backend", "ValueError: No valid attention backend found for cuda with head_size=20", "--kv-cache-dtype auto"),
+    ("model.kernels no-kernel", "RuntimeError: Sparse Attention Indexer CUDA op requires DeepGEMM to be installed."),
     ("cluster.consistency versions-differ", "RuntimeError: Version mismatch: The cluster was started with:"),
     ("cluster.network address-shared", "RuntimeError: Every node should have a unique IP address."),
     ("cluster.network interface-missing", "RuntimeError: ifa != nullptr. Unable to find address for: eth7"),
@@ -191,7 +209,11 @@ def test_every_signature_has_a_message_here():
 
 
 def test_signatures_cover_the_checks():
-    assert set(Registry().checks) ^ {each.check for each in tables().signatures} == {"runtime.deep", "cluster.nodes"}
+    assert set(Registry().checks) ^ {each.check for each in tables().signatures} == {
+        "runtime.deep",
+        "cluster.nodes",
+        "launch.rehearsal",
+    }
 
 
 def test_only_what_is_free_is_reserved():

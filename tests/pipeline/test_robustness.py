@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from .support import hardware, installs, models, provision
+from ..support import hardware, installs, models, provision
 
 
 def test_many_doctors_at_once_agree_and_leave_the_port_free(miniature):

@@ -5,12 +5,13 @@ import threading
 
 import pytest
 
-from vllm_doctor import cache, knowledge
-from vllm_doctor.deadline import Deadline
+from vllm_doctor.base import knowledge
+from vllm_doctor.base.deadline import Deadline
 from vllm_doctor.formats.binary import BinaryFile
+from vllm_doctor.probes import cache
 
-from .support import hardware, installs
-from .support.machine import REPOSITORY, Machine, settle
+from ..support import hardware, installs
+from ..support.machine import REPOSITORY, Machine, settle
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import shutil
 import psutil
 import pytest
 
-from .support import installs, provision
-from .support.hardware import H100, RTX_5090
+from ..support import installs, provision
+from ..support.hardware import H100, RTX_5090
 
 KINDS = ("torch", "extension", "matmul", "kernel", "attention", "triton")
 

@@ -14,11 +14,12 @@ from vllm_doctor.formats.shell_line import NotSimple, simple_commands
 from vllm_doctor.probes.launch.arguments import Arguments
 from vllm_doctor.probes.launch.command import read_command
 from vllm_doctor.probes.launch.flags import FlagTable
-from vllm_doctor.probes.source_tree import SourceTree
+from vllm_doctor.probes.source.signs import Signs
+from vllm_doctor.probes.source.tree import SourceTree
 
-from .support import installs
-from .support.hardware import H100, RTX_5090
-from .support.models import SMALL, write_model
+from ..support import installs
+from ..support.hardware import H100, RTX_5090
+from ..support.models import SMALL, write_model
 
 
 @pytest.mark.parametrize(
@@ -233,7 +234,7 @@ def test_a_snapshot_keeps_its_launch_and_takes_another(miniature):
 
 
 def test_no_line_breaks_the_parser(miniature):
-    tree, chance = SourceTree(str(miniature.site / "vllm")), random.Random(4)
+    tree, chance = Signs("vllm", SourceTree(str(miniature.site / "vllm")), "0.12.0"), random.Random(4)
     odd = ["", "-", "--", "-O", "-O.", "--a.b", "--hf-overrides.a+", "-1", "1e400", "[" * 3000, "{}", "--=", "x y", "m"]
     pool = [*FlagTable(tree).names, *odd * 3]
     for _ in range(500):

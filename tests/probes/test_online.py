@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from .support.hardware import L4
-from .support.models import LLAMA_8B
+from ..support.hardware import L4
+from ..support.models import LLAMA_8B
 
 TOKEN = "letmein"
 SIZES = {"a/open": 4 * 10**9, "a/gated": 4 * 10**9, "a/huge": 10**17}

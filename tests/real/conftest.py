@@ -14,6 +14,7 @@ def engine(machine):
             "PATH": f"{machine.engine_python.parent}:/usr/bin:/bin",
             "PYTHONPYCACHEPREFIX": str(provision.ROOT / "bytecode"),
             "VLLM_NO_USAGE_STATS": "1",
+            "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",  # Or each import of FlashInfer compiles for a minute.
         } | env
         (machine.cwd / "engine.py").write_text(source)
         finished = machine.run("/usr/bin/unshare", "-n", machine.engine_python, "engine.py", env=env)

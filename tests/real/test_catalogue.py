@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from scripts.catalogue import index, measure
-from vllm_doctor import doctor, versions
-from vllm_doctor.catalogue.builds import builds_for
+from vllm_doctor import doctor
+from vllm_doctor.base import versions
 from vllm_doctor.cli.main import main
-from vllm_doctor.hardware_names import read_gpu
+from vllm_doctor.whatif.catalogue.builds import builds_for
+from vllm_doctor.whatif.hardware_names import read_gpu
 
 from ..support import hardware, provision
 

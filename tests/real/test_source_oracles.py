@@ -8,7 +8,8 @@ from vllm_doctor.probes.launch.flags import FlagTable
 from vllm_doctor.probes.launch.values import Refused, convert
 from vllm_doctor.probes.model.architectures import Architectures
 from vllm_doctor.probes.model.quantizers import Quantizers
-from vllm_doctor.probes.source_tree import SourceTree
+from vllm_doctor.probes.source.signs import Signs
+from vllm_doctor.probes.source.tree import SourceTree
 
 from ..support import provision
 from ..support.hardware import H100
@@ -68,9 +69,9 @@ def test_flags_architectures_methods_and_variables(stock, engine, version):
     machine = stock(version, H100, "13.2")
     # The oldest release's Triton imports setuptools without asking for it.
     real = json.loads(engine(ASK, PYTHONPATH=str(provision.packages("setuptools")))[0])
-    tree = SourceTree(str(provision.vllm_site(version) / "vllm"))
+    signs = Signs("vllm", SourceTree(str(provision.vllm_site(version) / "vllm")), version)
 
-    table, unsure = FlagTable(tree), []
+    table, unsure = FlagTable(signs), []
     assert set(table.names) <= set(real["flags"])
     for name, flag in real["flags"].items():
         if name in ("-h", "--help"):
@@ -79,7 +80,7 @@ def test_flags_architectures_methods_and_variables(stock, engine, version):
         assert ours.field == flag["field"], name
         unsure += [name] * (ours.takes.shape == "unsure")
         assert ours.takes.shape in {"unsure", *SHAPES.get(flag["nargs"], {"many"})}, name
-        taken = set(flag["taken"]) - ({"auto"} if name == "--max-model-len" and table.takes_auto_length else set())
+        taken = set(flag["taken"]) - ({"auto"} if name == "--max-model-len" and table.has("auto-length") else set())
         for text in taken if ours.takes.shape == "one" else ():
             try:
                 convert(text, ours.takes._replace(bounds=()))
@@ -87,9 +88,9 @@ def test_flags_architectures_methods_and_variables(stock, engine, version):
                 pytest.fail(f"vLLM takes {name} {text}")
     assert len(unsure) <= 8, unsure
 
-    assert set(Architectures(tree).entries) == set(real["architectures"])
+    assert set(Architectures(signs).entries) == set(real["architectures"])
 
-    quantizers = Quantizers(tree)
+    quantizers = Quantizers(signs)
     assert set(quantizers.names) == set(real["floors"])
     floors = {name: floor for name in quantizers.names if (floor := quantizers.describe(name).min_capability)}
     assert len(floors) > 12

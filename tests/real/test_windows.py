@@ -4,10 +4,11 @@ import os
 import shutil
 import subprocess
 
+import psutil
 import pytest
 
 from ..support import hardware, installs, models, provision
-from ..support.machine import REPOSITORY, Verdict
+from ..support.machine import REPOSITORY, Verdict, settle
 
 pytestmark = pytest.mark.wine
 
@@ -52,7 +53,7 @@ def wine(tmp_path_factory):
 
 @pytest.fixture
 def windows(machine, wine):
-    folders = (machine.site, REPOSITORY, provision.packages(*provision.DEPENDENCIES))
+    folders = (machine.site, REPOSITORY, provision.packages(*provision.DEPENDENCIES, platform=provision.WINDOWS))
     machine.env = wine | hardware.variables(hardware.A100, "12.8")
     machine.env |= {
         "PATH": os.environ["PATH"],
@@ -145,3 +146,21 @@ def test_a_model_in_the_cache(windows):
     models.write_cached(windows.folder / "hf/hub", "a/b", models.SMALL)
     variables = {"CUDA_HOME": windows_path(windows.toolkit), "HF_HOME": windows_path(windows.folder / "hf")}
     assert "2.3 GiB" in windows.serve("a/b", **variables)["model.files"]["summary"]
+
+
+def test_the_hosts_memory_limits_and_interfaces_are_read(windows):
+    facts = windows.snapshot()["facts"]
+    assert facts["resources"]["memory"] == pytest.approx(psutil.virtual_memory().total, rel=0.01)
+    assert facts["network"]["interfaces"]
+    assert windows.judge().status("host.limits") == "pass"
+    assert windows.judge_edited(resources={"memory": 2**29})["host.memory"]["status"] == "warn"
+
+
+def test_the_cache_is_written_and_then_left_alone(windows):
+    (profile,) = (provision.ROOT / "wine-prefix/drive_c/users").glob("*/AppData/Local")
+    file = profile / "vllm-preflight/files.cache"
+    file.unlink(missing_ok=True)
+    settle()
+    first = windows.judge()
+    written = file.stat().st_mtime_ns
+    assert (windows.judge().problems, file.stat().st_mtime_ns) == (first.problems, written)

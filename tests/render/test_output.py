@@ -10,8 +10,8 @@ from vllm_doctor import Fix, Report, Result
 from vllm_doctor.fixes import shell
 from vllm_doctor.render import markdown
 
-from .support.hardware import H100, RTX_5090
-from .support.installs import MIDDLE, toolkit
+from ..support.hardware import H100, RTX_5090
+from ..support.installs import MIDDLE, toolkit
 
 HOSTILE = "\x1b[2J\u202e\r\nFIT: \u2603"
 

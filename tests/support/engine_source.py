@@ -1,6 +1,9 @@
 """A miniature of the source from which a launch is judged, shaped like vLLM 0.12 and Transformers 4."""
 
+import json
+
 from .installs import NEVER_IMPORTED, write
+from .needles import paste_signs
 
 # Class, then each field with its annotation and its flag's short name.
 CONFIGS = {
@@ -73,6 +76,7 @@ ARCHITECTURES = {
         **dict.fromkeys(("DeepseekV2", "Glm4Moe", "GptOss", "Phi3", "Mixtral"), "SupportsPP"),
     },
     "EMBEDDING": {"BertModel": ""},
+    "CROSS_ENCODER": {"BertForSequenceClassification": ""},
     "MULTIMODAL": dict.fromkeys(("Glm4vMoeForConditionalGeneration", "Qwen3VLForConditionalGeneration"), "SupportsPP"),
 }
 MODEL_TYPES = (
@@ -93,7 +97,8 @@ METHODS = {
 
 def _configuration():
     files, fields = {}, "".join(f"    {key.split()[0]}: Any\n" for group in CONFIGS.values() for key in group)
-    engine = f'def _compute_kwargs():\n    "max_model_len", "kv_cache_memory_bytes"\n\nclass EngineArgs:\n{fields}'
+    sizes = '"max_model_len", "max_num_batched_tokens", "kv_cache_memory_bytes"'
+    engine = f"def _compute_kwargs():\n    {sizes}\n\nclass EngineArgs:\n{fields}"
     engine += "\n    def add_cli_args(parser):\n"
     for owner, group in CONFIGS.items():
         source = f"\nclass {owner}Config:\n"
@@ -119,13 +124,13 @@ def _models():
             encoder = "get_vit_attn_backend()\n" * (group == "MULTIMODAL")
             files[f"model_executor/models/{stem.lower()}.py"] = f"class {name}(nn.Module, {base}): ...\n{encoder}"
         registry += "}\n"
-    registry += "_VLLM_MODELS = {" + ", ".join(f"**_{group}_MODELS" for group in ARCHITECTURES) + "}\n"
+    registry += "_VLLM_MODELS = {\n" + "".join(f"    **_{group}_MODELS,\n" for group in ARCHITECTURES) + "}\n"
     registry += '_PREVIOUSLY_SUPPORTED_MODELS = {"Phi3SmallForCausalLM": "0.9.2"}\n'
     return files | {"model_executor/models/registry.py": registry}
 
 
 def _methods():
-    files, index = {}, "QuantizationMethods = Literal[" + ", ".join(f'"{name}"' for name in METHODS) + "]\n"
+    files, index = {}, "\nQuantizationMethods = Literal[" + ", ".join(f'"{name}"' for name in METHODS) + "]\n"
     for number, (name, (floor, dtypes, needs)) in enumerate(METHODS.items()):
         index += f'from .method{number} import Method{number}\n{{"{name}": Method{number}}}\n'
         returns = {"min_capability": floor, "supported_act_dtypes": f"[{dtypes}]", "config_filenames": f"[{needs}]"}
@@ -146,17 +151,18 @@ def add_launch_source(site):
         "entrypoints/cli/serve.py": 'name = "serve"\n',
         "entrypoints/cli/openai.py": 'name = "chat"\n',
         "platforms/cuda.py": "\nimport vllm._C\n_get_backend_priorities\ndef get_vit_attn_backend(): ...\n",
-        "reasoning/__init__.py": '_REASONING_PARSERS_TO_REGISTER = {"qwen3": ("a", "b"), "deepseek_r1": ("c", "d")}\n',
+        "reasoning/__init__.py": '\n_REASONING_PARSERS_TO_REGISTER = {"qwen3": (), "deepseek_r1": ()}\n',
         "transformers_utils/config.py": "def patch_rope_parameters(): ...\n",
         "utils/argparse_utils.py": "create_nested_dict, isinstance(value, list)\n",
         "v1/worker/gpu_worker.py": '"Free memory on device"\n',
     }
-    write(site / "vllm", _configuration() | _models() | _methods() | others)
+    paste_signs(write(site / "vllm", _configuration() | _models() | _methods() | others), "0.12.0")
+    types = dict.fromkeys(MODEL_TYPES, "SomeConfig")
     transformers = {
         "__init__.py": f'__version__ = "4.57.6"\n{NEVER_IMPORTED}',
-        "models/auto/configuration_auto.py": "".join(f'("{name}", "SomeConfig"),\n' for name in MODEL_TYPES),
+        "models/auto/configuration_auto.py": f"CONFIG_MAPPING_NAMES = {json.dumps(types)}\n",
         "models/auto/modeling_auto.py": '("helium", "HeliumForCausalLM"),\n',
         "models/helium/modeling_helium.py": "class HeliumForCausalLM(Base):\n    _supports_attention_backend = True\n",
     }
-    write(site / "transformers", transformers)
+    paste_signs(write(site / "transformers", transformers), "4.57.6", "transformers")
     write(site / "ray", {"__init__.py": NEVER_IMPORTED})

@@ -2,6 +2,7 @@
 
 from .hardware import cuda_number
 from .libraries import fatbin, shared_library
+from .needles import paste_signs
 
 NEVER_IMPORTED = "raise SystemExit('the doctor imported the package that it examines')\n"
 
@@ -87,6 +88,12 @@ def add_vllm(site, version, files=None):
     return write(site / "vllm", own | (files or {}))
 
 
+def call_it(site, version):
+    """Gives the installed vLLM another version, in which the signs that it lacks may not be expected."""
+    (metadata,) = site.glob("vllm-*.dist-info/METADATA")
+    metadata.write_text(f"Name: vllm\nVersion: {version}\n")
+
+
 def add_torch(site, version, cuda=None, files=None, **others):
     values = {"cuda": cuda, "hip": None} | others
     lines = "".join(f"{name}: Optional[str] = {value!r}\n" for name, value in values.items())
@@ -116,7 +123,7 @@ def cuda_install(site, shape, windows=False, **extensions):
     for name, groups in (shape["extensions"] | extensions).items():
         path = "vllm_flash_attn/" * name.startswith("_vllm_fa") + name + (".pyd" if windows else ".abi3.so")
         files[path] = shared_library(fatbin(groups), needs=runtime, windows=windows)
-    add_vllm(site, shape["vllm"], files)
+    paste_signs(add_vllm(site, shape["vllm"], files), shape["vllm"])
     if "flashinfer" in shape:
         add_flashinfer(site, shape["flashinfer"], shape.get("floors", "pass"))
 
@@ -130,7 +137,8 @@ def cpu_install(site, vllm="0.17.1+cpu", torch="2.10.0+cpu", mask="({mask})", ro
     )
     add_torch(site, torch, files={"_inductor/codegen/cpp.py": generator} if mask else {})
     rope_file = {"model_executor/layers/rotary_embedding/mrope.py": rope} if rope else {}
-    add_vllm(site, vllm, {"_C.abi3.so": shared_library()} | rope_file | (files or {}))
+    files = {"_C.abi3.so": shared_library(), "utils.py": SPAWN_RULES.format("")} | rope_file | (files or {})
+    paste_signs(add_vllm(site, vllm, files), vllm)
 
 
 def program(path, script):

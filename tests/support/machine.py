@@ -37,6 +37,10 @@ class Verdict:
         results = self.document["results"]
         return {r["id"]: f"{r['status']} {r['code']}" for r in results if r["status"] not in ("pass", "skip")}
 
+    @property
+    def failures(self):
+        return [result for result in self.document["results"] if result["status"] in ("fail", "error")]
+
     def status(self, check_id):
         return self[check_id]["status"]
 

@@ -3,7 +3,7 @@
 import json
 import math
 
-WIDTHS = {"F32": 4, "I32": 4, "BF16": 2, "F16": 2, "F8_E4M3": 1}
+WIDTHS = {"F32": 4, "I32": 4, "BF16": 2, "F16": 2, "F8_E4M3": 1, "U8": 1, "I64": 8}
 
 
 def decoder(architecture, model_type, layers, hidden, heads, kv_heads, intermediate, vocabulary, length, **others):

@@ -3,12 +3,12 @@ import json
 import pytest
 
 from scripts.catalogue.page import page
-from vllm_doctor.catalogue import builds
-from vllm_doctor.catalogue.verdicts import requirements
-from vllm_doctor.knowledge import data_file
+from vllm_doctor.base.knowledge import data_file
+from vllm_doctor.whatif.catalogue import builds
+from vllm_doctor.whatif.catalogue.verdicts import requirements
 
-from .support import hardware, installs, models
-from .support.machine import REPOSITORY
+from ..support import hardware, installs, models
+from ..support.machine import REPOSITORY
 
 
 @pytest.fixture
@@ -137,12 +137,13 @@ def test_a_failure_names_a_release_that_works(machine, shape, gpu, cuda, check_i
 
 def test_a_damaged_catalogue_costs_no_verdict(machine):
     source = """
-        from vllm_doctor.catalogue import builds
+        from vllm_doctor.whatif.catalogue import builds
         builds.FILE = "gpu.toml"
         report()
     """
     verdict = machine.install(installs.NEW).with_gpus(hardware.V100, "13.0").script(source)
     assert verdict.status("gpu.arch") == "fail" and "Install an older vLLM" in verdict.text("gpu.arch")
+    assert "Our catalogue could name no release: JSONDecodeError" in verdict.text("gpu.arch")
 
 
 def test_an_unknown_architecture_names_a_release_that_has_it(miniature):

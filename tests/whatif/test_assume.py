@@ -1,9 +1,9 @@
 import pytest
 
 from vllm_doctor import UsageError
-from vllm_doctor.hardware_names import read_driver, read_gpu
+from vllm_doctor.whatif.hardware_names import read_driver, read_gpu
 
-from .support import hardware, installs, models
+from ..support import hardware, installs, models
 
 
 @pytest.mark.parametrize(

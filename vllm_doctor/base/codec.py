@@ -124,7 +124,8 @@ def _whole_number(value: Any) -> int:
     return value if abs(value) < _LARGEST_INTEGER else _refuse("a 64-bit number")
 
 
-_SCALARS: dict[type, _Decoder] = {
+_SCALARS: dict[object, _Decoder] = {
+    Any: lambda value: encode(value, None, 2),
     str: lambda value: value if type(value) is str else _refuse("text"),
     bool: lambda value: value if type(value) is bool else _refuse("true or false"),
     int: _whole_number,

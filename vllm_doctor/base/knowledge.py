@@ -3,12 +3,12 @@
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 Table = dict[str, Any]
 
-_PACKAGE = os.path.dirname(os.path.abspath(__file__))
+PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _tables: dict[str, Table] = {}
 
 
@@ -18,9 +18,9 @@ def known(area: str) -> Table:
     return _tables[area]
 
 
-def preload(remember: Callable[[str, Callable[[], Table]], Table]) -> None:
-    """Take the tables that nearly every run needs through a cache, which spares it the import of the parser."""
-    for area in ("install", "driver", "gpu", "toolchain", "model", "issues"):
+def preload(areas: Iterable[str], remember: Callable[[str, Callable[[], Table]], Table]) -> None:
+    """Take these tables through a cache, which spares a run the import of the parser."""
+    for area in areas:
         if area not in _tables:
             _tables[area] = remember(area, functools.partial(_parsed, area))
 
@@ -36,7 +36,7 @@ def _parsed(area: str) -> Table:
 
 
 def data_file(name: str) -> str:
-    folder = os.path.join(_PACKAGE, "data")
+    folder = os.path.join(PACKAGE, "data")
     if not os.path.isdir(folder):  # In a checkout the tables lie beside the package.
-        folder = os.path.join(os.path.dirname(_PACKAGE), "checks")
+        folder = os.path.join(os.path.dirname(PACKAGE), "checks")
     return os.path.join(folder, name)

@@ -1,9 +1,9 @@
-"""The keys and tokens that a log gives by name."""
+"""The keys and tokens that a text gives by name."""
 
 import re
 from collections.abc import Iterator
 
-from ..safe_text import HIDDEN, SHORTEST_SECRET
+from .safe_text import HIDDEN, SHORTEST_SECRET
 
 # A name that ends like a secret's, and its value or values: as a variable, a flag, a header, JSON or Python has it.
 _NAMED_SECRET = re.compile(
@@ -17,7 +17,7 @@ _NAMED_SECRET = re.compile(
 
 
 def named_secrets(text: str) -> Iterator[str]:
-    """The values that a log gives under a secret's name, where they are long enough to be known again."""
+    """The values that a text gives under a secret's name, where they are long enough to be known again."""
     for match in _NAMED_SECRET.finditer(text):
         words = re.findall(r"[^\s\\'\",\[\]]+", match["value"])
         keys = (word for word in words if len(word) >= SHORTEST_SECRET and not word.startswith(("-", "<", "/")))

@@ -2,7 +2,7 @@
 
 import re
 
-from .facts import Version
+Version = tuple[int, int]
 
 
 def parse(text: str | None) -> Version | None:

@@ -3,10 +3,10 @@
 import json
 import sys
 
-from ..advice import advise
-from ..assumptions import assumption
-from ..render.advice import as_markdown, as_text
-from ..request import deadline_of, saved_facts
+from ..pipeline.request import deadline_of, saved_facts
+from ..whatif.advice import advise
+from ..whatif.advice_page import as_markdown, as_text
+from ..whatif.assumptions import assumption
 from .options import Parser, subject_from
 from .output import emit, width
 from .verdict import apply_format_variables
@@ -24,10 +24,10 @@ def run(arguments: list[str]) -> int:
     parser.add_format_options("the advice")
     parser.add_subject_options()
     parser.add_hardware_options()
-    parser.set_defaults(deep=False, verbose=False)
+    parser.set_defaults(deep=False, rehearse=False, verbose=False)
     options = parser.parse_with_launch(arguments)
     apply_format_variables(options)
-    subject = subject_from(options, is_live=not options.snapshot)._replace(deep=False)
+    subject = subject_from(options, is_live=not options.snapshot)._replace(deep=False, rehearse=False)
     assumed, deadline = assumption(options.assume_gpu, options.assume_driver), deadline_of(options.timeout, subject)
     if len(options.snapshot or ()) > 1:
         parser.error("advice is for one host, so --snapshot takes one file")

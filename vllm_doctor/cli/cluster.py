@@ -4,10 +4,10 @@ import argparse
 import signal
 import sys
 
-from .. import option_variables
+from ..base import option_variables
 from ..cluster.examine import examine_cluster
 from ..report import Report
-from .options import Parser
+from .options import Parser, choices_from
 from .output import emit, stdout_kept_clean
 from .verdict import apply_format_variables, judged, rendered
 
@@ -29,7 +29,9 @@ def run(arguments: list[str]) -> int:
     if options.snapshot:
         if options.address:
             parser.error("--snapshot judges saved facts, so it cannot go with --address")
-        report = judged(argparse.Namespace(**vars(options), deep=False, assume_gpu=None, assume_driver=None))
+        report = judged(
+            argparse.Namespace(**vars(options), deep=False, rehearse=False, assume_gpu=None, assume_driver=None)
+        )
     else:
         report = _of_ray(options)
     emit(rendered(report, options, sys.stdout))
@@ -49,11 +51,7 @@ def _of_ray(options: argparse.Namespace) -> Report:
                 engine_args=None,
                 python=options.python or option_variables.text("python"),
                 online=options.online or option_variables.switch("online"),
-                only=options.only,
-                skip=options.skip,
-                require=options.require,
-                fail_on=options.fail_on,
-                timeout=options.timeout,
+                choices=choices_from(options),
                 progress=_show_progress if on_terminal else None,
             )
     finally:

@@ -1,9 +1,9 @@
 """`vllm-doctor describe ID`: one check's manual."""
 
-from ..errors import UsageError
-from ..policy import unknown_id
+from ..base.errors import UsageError
+from ..contract.results import FIT
+from ..pipeline.policy import unknown_id
 from ..render import manual
-from ..report import FIT
 from .list_checks import all_checks
 from .options import Parser
 from .output import emit

@@ -2,7 +2,7 @@
 
 import sys
 
-from ..errors import UsageError
+from ..base.errors import UsageError
 from ..logs.explain import explain_stream
 from .options import Parser
 from .output import complain, emit

@@ -2,11 +2,11 @@
 
 import json
 
-from ..deadline import Deadline
-from ..registry import Registry
+from ..base.deadline import Deadline
+from ..contract.results import FIT, SCHEMA
+from ..pipeline.registry import Registry
+from ..pipeline.request import DEFAULT_TIMEOUT
 from ..render import manual
-from ..report import FIT, SCHEMA
-from ..request import DEFAULT_TIMEOUT
 from .options import Parser
 from .output import complain, emit, stdout_kept_clean
 

@@ -9,8 +9,8 @@ import sys
 import threading
 from collections.abc import Sequence
 
-from ..errors import UsageError, describe
-from ..report import NO_VERDICT, USAGE
+from ..base.errors import UsageError, describe
+from ..contract.results import NO_VERDICT, USAGE
 from .output import complain
 
 _COMMANDS = {

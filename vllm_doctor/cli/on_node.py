@@ -4,8 +4,9 @@ import json
 import sys
 
 from ..examine import take_snapshot
-from ..request import subject_of
-from ..snapshot_file import dumps
+from ..facts.snapshot_file import dumps
+from ..pipeline.policy import Choices
+from ..pipeline.request import subject_of
 from .output import stdout_kept_clean
 
 
@@ -14,5 +15,5 @@ def main() -> None:
     with stdout_kept_clean():
         # Ray's workers run in its own Python, whichever `vllm` is on the PATH.
         subject = subject_of(python=None, **request["subject"])._replace(python=sys.executable)
-        snapshot, _ = take_snapshot(subject, only=None, skip=None, timeout=request["seconds"])
+        snapshot, _ = take_snapshot(subject, Choices(timeout=request["seconds"]))
     sys.stdout.write(dumps(snapshot))

@@ -3,10 +3,11 @@
 import argparse
 from typing import NoReturn
 
-from .. import option_variables
-from ..errors import UsageError
+from ..base import option_variables
+from ..base.errors import UsageError
+from ..pipeline.policy import Choices
+from ..pipeline.request import DEEP_TIMEOUT, DEFAULT_TIMEOUT, REHEARSAL_TIMEOUT, subject_of
 from ..probes.context import Subject
-from ..request import DEEP_TIMEOUT, DEFAULT_TIMEOUT, subject_of
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,11 +46,15 @@ class Parser(argparse.ArgumentParser):
             "--timeout",
             metavar="S",
             type=float,
-            help=f"deadline for the run, in seconds; default: {DEFAULT_TIMEOUT:g}, or {DEEP_TIMEOUT:g} with --deep",
+            help=f"deadline for the run, in seconds; default: {DEFAULT_TIMEOUT:g}, "
+            f"{REHEARSAL_TIMEOUT:g} with --rehearse, {DEEP_TIMEOUT:g} with --deep",
         )
 
     def add_host_options(self) -> None:
         self.add_subject_options()
+        self.add_argument(
+            "--rehearse", action="store_true", help="also play LAUNCH in vLLM's own code, with no GPU and no weights"
+        )
         self.add_argument(
             "--deep", action="store_true", help="also run real code in children: imports, kernels, a compile"
         )
@@ -85,6 +90,10 @@ class Parser(argparse.ArgumentParser):
         )
 
 
+def choices_from(options: argparse.Namespace) -> Choices:
+    return Choices(*map(vars(options).get, Choices._fields))
+
+
 def subject_from(options: argparse.Namespace, is_live: bool = True) -> Subject:
     """The variables about this host do not apply to saved facts."""
     return subject_of(
@@ -92,4 +101,5 @@ def subject_from(options: argparse.Namespace, is_live: bool = True) -> Subject:
         command=options.launch,
         online=options.online or (is_live and option_variables.switch("online")),
         deep=options.deep or (is_live and option_variables.switch("deep")),
+        rehearse=options.rehearse or (is_live and option_variables.switch("rehearse")),
     )

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from typing import TextIO
 
+from ..base.safe_text import cleaner
 from ..render.text import DEFAULT_WIDTH
-from ..safe_text import cleaner
 
 _NARROWEST = 40
 

@@ -4,8 +4,8 @@ import contextlib
 import os
 import sys
 
-from .. import option_variables
-from ..errors import UsageError, describe
+from ..base import option_variables
+from ..base.errors import UsageError, describe
 from ..report import Report
 from .become import become, end_on_signals
 from .options import Parser

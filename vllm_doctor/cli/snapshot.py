@@ -1,11 +1,11 @@
 """`vllm-doctor snapshot`: save the facts."""
 
-from ..errors import UsageError
+from ..base.errors import UsageError
+from ..contract.results import FIT, NO_VERDICT
 from ..examine import take_snapshot
-from ..report import FIT, NO_VERDICT
-from ..snapshot import Unknown
-from ..snapshot_file import dumps
-from .options import Parser, subject_from
+from ..facts.snapshot import Unknown
+from ..facts.snapshot_file import dumps
+from .options import Parser, choices_from, subject_from
 from .output import complain, emit, stdout_kept_clean
 
 
@@ -19,9 +19,7 @@ def run(arguments: list[str]) -> int:
     parser.add_host_options()
     options = parser.parse_with_launch(arguments)
     with stdout_kept_clean():
-        snapshot, registry = take_snapshot(
-            subject_from(options), only=options.only, skip=options.skip, timeout=options.timeout
-        )
+        snapshot, registry = take_snapshot(subject_from(options), choices_from(options))
     if options.output == "-":
         emit(dumps(snapshot).rstrip())
     else:

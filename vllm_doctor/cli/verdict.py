@@ -3,11 +3,11 @@
 import argparse
 from typing import TextIO
 
-from .. import option_variables
+from ..base import option_variables
 from ..examine import examine
 from ..render import text
 from ..report import Report
-from .options import subject_from
+from .options import choices_from, subject_from
 from .output import stdout_kept_clean, wants_colour, width
 
 
@@ -21,17 +21,8 @@ def judged(options: argparse.Namespace) -> Report:
     apply_format_variables(options)
     snapshot = options.snapshot or option_variables.text("snapshot")
     with stdout_kept_clean():
-        return examine(
-            subject_from(options, is_live=snapshot is None),
-            snapshot=snapshot,
-            only=options.only,
-            skip=options.skip,
-            require=options.require,
-            fail_on=options.fail_on,
-            timeout=options.timeout,
-            assume_gpu=options.assume_gpu,
-            assume_driver=options.assume_driver,
-        )
+        subject = subject_from(options, is_live=snapshot is None)
+        return examine(subject, choices_from(options), snapshot, options.assume_gpu, options.assume_driver)
 
 
 def rendered(report: Report, options: argparse.Namespace, stream: TextIO | None) -> str:

@@ -6,15 +6,15 @@ import os
 import zipfile
 from collections.abc import Iterator
 
-from ..knowledge import data_file
+from ..base.knowledge import PACKAGE, data_file
 
 # The pure-Python part of each is enough. A node's own copy is preferred to ours.
 _DEPENDENCIES = ("pynvml", "packaging", "yaml", "tomli")
 
 
 def bundle() -> bytes:
-    package, data = os.path.dirname(os.path.dirname(os.path.abspath(__file__))), os.path.dirname(data_file("gpu.toml"))
-    files = dict(_files(package, "own/vllm_doctor", ".py")) | dict(_files(data, "own/vllm_doctor/data", ".toml"))
+    data = os.path.dirname(data_file("gpu.toml"))
+    files = dict(_files(PACKAGE, "own/vllm_doctor", ".py")) | dict(_files(data, "own/vllm_doctor/data", ".toml"))
     for spec in filter(None, map(importlib.util.find_spec, _DEPENDENCIES)):
         if spec.submodule_search_locations:
             files |= _files(spec.submodule_search_locations[0], f"spare/{spec.name}", ".py")

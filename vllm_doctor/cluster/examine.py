@@ -4,37 +4,31 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..errors import UsageError
-from ..option_types import Ids
-from ..policy import Policy
+from ..base.errors import UsageError
+from ..pipeline.policy import Choices, Policy
+from ..pipeline.registry import Registry
+from ..pipeline.request import deadline_of, subject_of
 from ..probes.interpreter import find_python
-from ..registry import Registry
 from ..report import Report
-from ..request import deadline_of, subject_of
 from .judge import judge_cluster
 from .live import Progress, live_nodes
 
 
 def examine_cluster(
-    *,
     address: object,
     command: object,
     engine_args: object,
     python: object,
     online: bool,
-    only: Ids,
-    skip: Ids,
-    require: Ids,
-    fail_on: str | None,
-    timeout: float | None,
+    choices: Choices,
     progress: Progress | None = None,
 ) -> Report:
     if not isinstance(address, str | None):
         raise UsageError(f"address takes text, such as HOST:PORT, not {address!r}")
     subject = subject_of(python=python, command=command, engine_args=engine_args, online=online, deep=False)
-    deadline = deadline_of(timeout, subject)
+    deadline = deadline_of(choices.timeout, subject)
     registry = Registry().load_plugins(deadline)
-    policy = Policy(registry, only=only, skip=skip, require=require, fail_on=fail_on)
+    policy = Policy(registry, choices)
     if isinstance(command, Sequence) and not isinstance(command, str):
         command = [os.fsdecode(word) if isinstance(word, os.PathLike) else word for word in command]
     arguments = None if subject.engine_args is None else dict(subject.engine_args)

@@ -4,23 +4,24 @@ import functools
 from collections import Counter
 from collections.abc import Sequence
 
-from ..deadline import Deadline
+from ..base.deadline import Deadline
+from ..base.safe_text import cleaner
+from ..base.spelling import plural
+from ..contract import Result, Snapshot
+from ..contract.results import WORST_FIRST
 from ..facts import Install, Launch, Peers
-from ..judge import cleaned, results_of
-from ..policy import Policy
-from ..registry import Registry
+from ..facts.snapshot import Unknown
+from ..pipeline.judge import cleaned, results_of
+from ..pipeline.policy import Policy
+from ..pipeline.registry import Registry
+from ..predict import scope
+from ..predict.parallel import placed_by
 from ..render.host_line import host_line
-from ..report import WORST_FIRST, Report, Result
-from ..rules import scope
-from ..rules.parallel import placed_by
-from ..safe_text import cleaner
-from ..snapshot import Snapshot, Unknown
-from ..spelling import plural
+from ..report import Report
+from ..whatif.other_release import with_named_releases
 from .nodes import Node, peers
 
 _KINDS_SHOWN = 3
-# What matters on a node that runs no worker.
-_OF_A_BYSTANDER = ("cluster.nodes", "cluster.consistency")
 
 
 def judge_cluster(nodes: Sequence[Node], registry: Registry, policy: Policy, deadline: Deadline) -> Report:
@@ -31,7 +32,8 @@ def judge_cluster(nodes: Sequence[Node], registry: Registry, policy: Policy, dea
     for node, standing in zip(nodes, peers(nodes), strict=True):
         facts = _in_cluster(node, standing)
         spared = _spared(node, registry)
-        own = [cleaned(each, clean, clean(node.name)) for each in results_of(facts, registry, policy, deadline, spared)]
+        named = with_named_releases(facts, results_of(facts, registry, policy, deadline, spared))
+        own = [cleaned(each, clean, clean(node.name)) for each in named]
         results += own
         if scope.kind_of(facts) != "elsewhere":
             counted += [each for each in own if each.id not in spared]
@@ -49,7 +51,7 @@ def judge_cluster(nodes: Sequence[Node], registry: Registry, policy: Policy, dea
 
 
 def _in_cluster(node: Node, standing: Peers) -> Snapshot:
-    """A launch that names no placer is judged as if Ray were one, so that only `gpu.count` speaks of that."""
+    """A launch that needs several nodes and does not say so is judged as if it named Ray; `gpu.count` reports that."""
     entries = dict(node.facts.entries)
     launch = entries.get("launch")
     if isinstance(launch, Launch) and launch.given and standing.nodes > 1:
@@ -58,21 +60,21 @@ def _in_cluster(node: Node, standing: Peers) -> Snapshot:
         )
         if is_local and launch.workers > standing.most_gpus:
             entries["launch"] = launch._replace(executor="ray")
-            standing = standing._replace(asks_for_no_placer=True)
+            standing = standing._replace(assumes_ray=True)
     if node.failures is not None and not node.ray_address:
         entries["port"] = Unknown("The server will listen on the node where it is started.")
-    return Snapshot(entries | {"peers": standing})
+    return Snapshot(entries, standing)
 
 
 def _spared(node: Node, registry: Registry) -> dict[str, str]:
     """The checks that do not apply to this node, with the reason."""
     if node.absence:
-        return {each: "This node gave no facts." for each in registry.checks if each != "cluster.nodes"}
+        return dict.fromkeys(registry.ids(lambda check: check.nodes != "all"), "This node gave no facts.")
     if not node.works:
         install = node.facts.entries.get("install")
         starts_engine = node.ray_address and isinstance(install, Install) and install.vllm
-        judged = (*_OF_A_BYSTANDER, *(["cluster.network"] if starts_engine else []))
-        return {each: "This node has no GPU, and runs no worker." for each in registry.checks if each not in judged}
+        spared = registry.ids(lambda check: check.nodes == "workers" or (check.nodes == "engine" and not starts_engine))
+        return dict.fromkeys(spared, "This node has no GPU, and runs no worker.")
     return {}
 
 

@@ -9,14 +9,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..deadline import Deadline, Overdue, Task
-from ..errors import UsageError, if_known
+from ..base.deadline import Deadline, Overdue, Task
+from ..base.errors import UsageError
+from ..contract import Snapshot, if_known
 from ..facts import Absence
+from ..facts.snapshot_file import loads
+from ..predict.gpus import gpus_if_known
 from ..probes.children import Children
 from ..probes.remote import Answers, ask
-from ..rules.gpus import gpus_if_known
-from ..snapshot import Snapshot
-from ..snapshot_file import loads
 from .bundle import bundle
 from .nodes import Node
 

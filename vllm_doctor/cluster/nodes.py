@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..errors import ProbeBroke, Skip
+from ..base.knowledge import known
+from ..contract import ProbeBroke, Skip, Snapshot
 from ..facts import Absence, Difference, Launch, Model, Network, Packages, Peers
-from ..knowledge import known
-from ..rules.cluster import UNSET
-from ..rules.gpus import gpus_if_known
-from ..snapshot import Snapshot
+from ..predict.cluster import UNSET
+from ..predict.gpus import gpus_if_known
 
 _NAMED_TWINS = 5
 

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from ..facts.snapshot import Snapshot
 from .findings import Finding
-from .snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from .probes.context import Context
 
 CheckFunction = Callable[[Snapshot], Iterable[Finding]]
-ProbeFunction = Callable[["Context"], object]
+ProbeFunction = Callable[[Any], object]
+Advises = Literal["build", "start"] | None
+Nodes = Literal["workers", "engine", "answering", "all"]
+_LAST = 1000
 
 
 class Check(NamedTuple):
@@ -19,6 +19,17 @@ class Check(NamedTuple):
     function: CheckFunction
     needs: tuple[str, ...]
     after: tuple[str, ...]
+    flags: tuple[str, ...]
+    refuted_by: tuple[str, ...]
+    rehearsal_refutes: tuple[str, ...]
+    order: int
+    live: bool
+    required_by_name: bool
+    needs_engine: bool
+    avoidable: bool
+    on_collect_env: bool
+    advises: Advises
+    nodes: Nodes
 
     @property
     def area(self) -> str:
@@ -30,18 +41,44 @@ class Probe(NamedTuple):
     function: ProbeFunction
 
 
-def check(check_id: str, *, needs: Iterable[str] = (), after: Iterable[str] = ()) -> Callable[[CheckFunction], Check]:
-    """Define a check; the function's docstring is its manual.
-
-    `needs` names the probes to run for it, beyond those that always run. It skips if a check in `after` fails.
-    """
+def check(
+    check_id: str,
+    *,
+    needs: Iterable[str] = (),
+    after: Iterable[str] = (),
+    flags: Iterable[str] = (),
+    order: int = _LAST,
+    live: bool = False,
+    required_by_name: bool = False,
+    needs_engine: bool = True,
+    avoidable: bool = True,
+    on_collect_env: bool = False,
+    advises: Advises = None,
+    nodes: Nodes = "workers",
+    refuted_by: Iterable[str] = (),
+    rehearsal_refutes: Iterable[str] = (),
+) -> Callable[[CheckFunction], Check]:
+    """Define a check; the function's docstring is its manual. docs/contributing.md explains each trait."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*\.[a-z][a-z0-9_]*", check_id):
         raise ValueError(f"a check's id has the form area.name, in lower case; got {check_id!r}")
-    return lambda function: Check(check_id, function, _names(needs), _names(after))
+    lists = _names(needs), _names(after), _names(flags), _names(refuted_by), _names(rehearsal_refutes)
+    return lambda function: Check(
+        check_id,
+        function,
+        *lists,
+        order,
+        live,
+        required_by_name,
+        needs_engine,
+        avoidable,
+        on_collect_env,
+        advises,
+        nodes,
+    )
 
 
 def probe(name: str) -> Callable[[ProbeFunction], Probe]:
-    """Define a probe: the function's return value becomes the fact of this name."""
+    """Define a probe: the function takes a `Context`, and its return value becomes the fact of this name."""
     return lambda function: Probe(name, function)
 
 

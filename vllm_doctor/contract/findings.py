@@ -1,9 +1,9 @@
 """What a check yields."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, get_args
 
-from .report import Fix, Scope, Status
+from .results import Fix, Scope, Status
 
 
 class Setting(str):
@@ -19,6 +19,9 @@ class Finding(NamedTuple):
     fixes: tuple[Fix, ...] = ()
     code: str | None = None
     scope: Scope | None = None
+
+
+Findings = Iterator[Finding]
 
 
 def problem(

@@ -43,4 +43,4 @@ class Peers(NamedTuple):
     unreached: tuple[str, ...] | None = None
     ray_address: str | None = None
     absence: Absence | None = None
-    asks_for_no_placer: bool = False
+    assumes_ray: bool = False

@@ -2,7 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-Version = tuple[int, int]
+from ..base import versions
+
+Version = versions.Version
 
 
 class GpuProcess(NamedTuple):

@@ -37,8 +37,17 @@ class Install(NamedTuple):
     platform_plugins: tuple[str, ...] = ()
 
 
+class LostSign(NamedTuple):
+    """A search of checks/signs.toml that should have found something. It leaves in doubt the fact that it `gives`."""
+
+    package: str
+    name: str
+    gives: str
+    only_hides: bool = False
+
+
 class Source(NamedTuple):
-    """How the installed vLLM behaves, read from its source."""
+    """How the installed vLLM behaves, read from its source. `lost` has the signs that any probe has missed."""
 
     variables: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
@@ -60,6 +69,7 @@ class Source(NamedTuple):
     patches_vecmask: bool = False
     encoder_default_is_certain: bool = False
     prefix_models_leave_flash: bool = False
+    lost: tuple[LostSign, ...] = ()
 
 
 class KernelGroup(NamedTuple):

@@ -1,12 +1,21 @@
 """Facts about the launch, and about what the installed vLLM makes of one."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 LaunchKind = Literal["none", "command", "script", "client", "unknown", "elsewhere"]
 
 
+def field_of(flag: str) -> str:
+    """`--max-loras` sets the engine argument `max_loras`."""
+    return flag.lstrip("-").replace("-", "_")
+
+
+def flag_of(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
 class Settings(NamedTuple):
-    """The engine arguments that checks read, under vLLM's names. Nothing else is kept, so no key or token is."""
+    """The engine arguments that many checks read, with their defaults. Any other is for `Snapshot.flag`."""
 
     model: str | None = None
     revision: str | None = None
@@ -73,6 +82,8 @@ class Launch(NamedTuple):
     """What will be started. It is `given` if it starts an engine whose arguments we know.
 
     `workers` counts those on this host. `arguments_checked` says that they were held against vLLM's own list.
+    `arguments` is null if they were not read; `withheld` has the type of each other one that was given. `choices` are
+    the names that vLLM has for an argument, and `faults` what its parser would refuse.
     """
 
     given: bool = False
@@ -90,6 +101,10 @@ class Launch(NamedTuple):
     arguments_checked: bool = False
     remarks: tuple[str, ...] = ()
     listens: bool = False
+    arguments: dict[str, Any] | None = None
+    withheld: dict[str, str] = {}  # noqa: RUF012
+    choices: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    missing_files: dict[str, str] = {}  # noqa: RUF012
 
 
 class BadVariable(NamedTuple):

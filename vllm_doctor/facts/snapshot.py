@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from . import facts
-from .codec import encode
-from .errors import ProbeBroke, Skip
+from .. import facts
+from ..base.codec import encode
+from ..base.errors import ProbeBroke, Skip
+from .launch import field_of
 
 T = TypeVar("T")
 
@@ -60,16 +61,30 @@ class Snapshot:
     resources = _Fact(facts.Resources)
     port = _Fact(facts.Port)
     deep = _Fact(facts.Deep)
+    rehearsal = _Fact(facts.Rehearsal)
     network = _Fact(facts.Network)
     process = _Fact(facts.Process)
 
-    def __init__(self, entries: Mapping[str, object]) -> None:
-        self.entries = entries
+    def __init__(self, entries: Mapping[str, object], peers: facts.Peers | None = None) -> None:
+        """`peers` is given for a node of a cluster."""
+        self.entries, self.peers = entries, peers
         self.derived: dict[object, Any] = {}
+
+    def replaced(self, **entries: object) -> "Snapshot":
+        return Snapshot({**self.entries, **entries}, self.peers)
 
     def __getitem__(self, name: str) -> Any:
         """A copy of a fact as JSON data, in the shape that a snapshot file has. This is a plug-in's way in."""
         return encode(self._known(name))
+
+    def flag(self, name: str) -> Any:
+        """What the launch gives this flag or engine argument; None if nothing. Text needs `flags=` on the check."""
+        launch, field = self.launch, field_of(name)
+        if launch.arguments is None:
+            raise Skip("The launch's flags are not known.")
+        if field in launch.withheld:
+            raise Skip(f"The value of {name} was not kept, as it is no number and no check had named it in flags=.")
+        return encode(launch.arguments.get(field))
 
     def _known(self, name: str) -> object:
         value = self.entries.get(name, Unknown(f"The fact '{name}' was not collected."))

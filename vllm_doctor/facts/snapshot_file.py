@@ -4,13 +4,13 @@ import json
 import time
 from typing import Any
 
-from .codec import MAX_DEPTH, ShapeError, decode, encode
-from .deadline import Deadline, Overdue, Task
-from .errors import UsageError
-from .facts import Launch
-from .safe_text import redactor
+from ..base.codec import MAX_DEPTH, ShapeError, decode, encode
+from ..base.deadline import Deadline, Overdue, Task
+from ..base.errors import UsageError
+from ..base.safe_text import redactor
+from ..version import __version__
+from . import Launch
 from .snapshot import FACT_TYPES, Snapshot, Unknown
-from .version import __version__
 
 _FORMAT = "vllm_doctor snapshot"
 _FORMAT_VERSION = 1
@@ -59,21 +59,24 @@ def _read(path: str) -> bytes:
     return data
 
 
+class _Unfenced(json.JSONDecoder):
+    """For a snapshot that was copied out of a bug report, fence and all."""
+
+    def decode(self, s: str, *_: Any) -> Any:
+        return super().decode(s.strip().partition("\n")[2].removesuffix("```") if s.lstrip().startswith("```") else s)
+
+
 def _parse(data: bytes) -> Any:
     if not data.strip():
         raise ValueError("it is empty")
     try:
-        text = data.decode(json.detect_encoding(data))
+        return json.loads(data, cls=_Unfenced)
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8, UTF-16 or UTF-32 text, or it is cut short") from None
-    if text.lstrip().startswith("```"):  # Copied out of a bug report, fence and all.
-        text = text.strip().partition("\n")[2].removesuffix("```")
-    try:
-        return json.loads(text)
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_DEPTH} deep") from None
     except json.JSONDecodeError as error:
-        fault = "cut short or damaged" if _FORMAT in text else "not JSON"
+        fault = "cut short or damaged" if _FORMAT in error.doc else "not JSON"
         raise ValueError(f"it is {fault} (line {error.lineno}: {error.msg})") from None
 
 

@@ -3,13 +3,12 @@
 import shlex
 from collections.abc import Iterable
 
-from .. import versions
+from ..base import versions
+from ..base.knowledge import known
+from ..contract import Fix, Snapshot
 from ..facts import Gpu, Version
-from ..knowledge import known
-from ..report import Fix
-from ..rules.build import COMPAT_SWITCH
-from ..rules.releases import branch_of, cuda_of, driver_for
-from ..snapshot import Snapshot
+from ..predict.build import COMPAT_SWITCH
+from ..predict.releases import branch_of, cuda_of, driver_for
 from .shell import prepend_library_path, set_variables
 
 KERNEL_LOG = "sudo dmesg | grep NVRM"
@@ -18,8 +17,17 @@ KERNEL_LOG = "sudo dmesg | grep NVRM"
 def newer_cuda(facts: Snapshot, needed: Version) -> list[Fix]:
     """Forward compatibility where it can work, as it needs no reboot; then a new driver."""
     where = "on Windows, not inside WSL," if facts.host.wsl else "on the host" if facts.host.container else ""
-    upgrade = Fix(" ".join(filter(None, ("Upgrade the NVIDIA driver", where, f"to {driver_for(needed)}."))))
+    upgrade = upgrade_driver(needed, where)
     return [_forward_compatibility(facts, needed), upgrade] if _may_use_forward_compatibility(facts) else [upgrade]
+
+
+def upgrade_driver(needed: Version | None, where: str = "") -> Fix:
+    release = driver_for(needed) if needed else "the CUDA release that vLLM was built with"
+    return Fix(" ".join(filter(None, ("Upgrade the NVIDIA driver", where, f"to {release}."))))
+
+
+def compat_package(needed: Version | None) -> str:
+    return "NVIDIA's cuda-compat" + (f"-{needed[0]}-{needed[1]}" if needed else "") + " package"
 
 
 def lacks_forward_compatibility(gpu_name: str) -> bool:
@@ -44,7 +52,7 @@ def _forward_compatibility(facts: Snapshot, needed: Version) -> Fix:
                 return Fix(text, set_variables(facts, **variables))
             return Fix(text, prepend_library_path(package.folder))
     return Fix(
-        f"Keep the driver: install NVIDIA's cuda-compat-{needed[0]}-{needed[1]} package and load it.",
+        f"Keep the driver: install {compat_package(needed)} and load it.",
         # No mere setting, while the package is missing.
         str(prepend_library_path(f"/usr/local/cuda-{versions.dotted(needed)}/compat")),
     )

@@ -1,12 +1,11 @@
 """Flags and variables that steer vLLM round a fault, in the spelling that the installed one knows."""
 
-from ..report import Fix
-from ..rules import attention
-from ..rules.gpus import VisibleGpu, visible_gpus
-from ..rules.mask import VARIABLE as MASK_VARIABLE
-from ..rules.model import config_if_known, support_if_known
-from ..rules.reach import Reach
-from ..snapshot import Snapshot
+from ..contract import Fix, Snapshot
+from ..predict import attention
+from ..predict.gpus import VisibleGpu, visible_gpus
+from ..predict.mask import VARIABLE as MASK_VARIABLE
+from ..predict.model import config_if_known, support_if_known
+from ..predict.reach import Reach
 from .shell import flag, set_variables
 
 

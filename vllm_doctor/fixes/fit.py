@@ -3,14 +3,13 @@
 import bisect
 import math
 
+from ..base.sizes import GIB
+from ..contract import Fix, Snapshot
 from ..facts import Settings
-from ..report import Fix
-from ..rules.gpus import visible_gpus
-from ..rules.parallel import local_workers
-from ..rules.plan import Plan, plan_of
-from ..rules.sharding import even_sizes
-from ..rules.sizes import GIB
-from ..snapshot import Snapshot
+from ..predict.gpus import visible_gpus
+from ..predict.parallel import local_workers
+from ..predict.plan import Plan, plan_of
+from ..predict.sharding import even_sizes
 from .shell import flag
 
 _STEP = 256

@@ -1,7 +1,6 @@
 """Ways back to the packages that belong together."""
 
-from ..report import Fix
-from ..snapshot import Snapshot
+from ..contract import Fix, Snapshot
 from .shell import pip_install
 
 

@@ -3,8 +3,7 @@
 import re
 import shlex
 
-from ..findings import Setting
-from ..snapshot import Snapshot
+from ..contract import Setting, Snapshot
 
 # cmd has no quoting that disarms these, so a command that would hold one is not offered.
 _UNQUOTABLE_IN_CMD = re.compile(r'["%!]')

@@ -1,11 +1,10 @@
 """Ways to a CUDA toolkit that works here, or round the need for one."""
 
-from .. import versions
+from ..base import versions
+from ..contract import Fix, Snapshot
 from ..facts import Version
-from ..report import Fix
-from ..rules.flashinfer import SAMPLER_VARIABLE, Use, toolkit_needed
-from ..rules.gpus import driver_cuda
-from ..snapshot import Snapshot
+from ..predict.flashinfer import SAMPLER_VARIABLE, Use, toolkit_needed
+from ..predict.gpus import driver_cuda
 from .engine import use_triton_attention
 from .shell import set_variables
 

@@ -2,12 +2,13 @@
 
 import codecs
 import itertools
+import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from .user_file import Unreadable, encoding_of
+from .user_file import Unreadable
 
 BLOCK = 2**16
 _LOOKAHEAD = 2**12
@@ -25,7 +26,7 @@ _ARCHIVES = {
 }
 # Not tabs, line ends, backspaces or escapes, which terminals are sent.
 _CONTROL = re.compile("[\x00-\x06\x0e-\x1a\x1c-\x1f]")
-_UTF_16 = re.compile(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}")
+_LEAD = re.compile(rb"(?s)\A(?:\0{8,}|\0+(?=[^\0]{3})|[\x01\x02]\0{4}...)")
 
 
 class Block(NamedTuple):
@@ -46,10 +47,7 @@ def read_pieces(stream: BinaryIO) -> Iterator[str]:
     for mark, what in _ARCHIVES.items():
         if start.startswith(mark):
             raise Unreadable(f"is {what}")
-    encoding = encoding_of(start)
-    if encoding.endswith(("-le", "-be")) and not _UTF_16.match(start):
-        encoding = "utf-8"
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(start))("replace")
     text = decoder.decode(start)
     if is_binary(text):
         raise Unreadable("is binary, not a log")
@@ -58,9 +56,9 @@ def read_pieces(stream: BinaryIO) -> Iterator[str]:
 
 
 def _without_holes(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """A log that is rotated while its writer goes on starts with a run of zeros."""
+    """A log that is rotated while its writer goes on starts with a run of zeros, and Docker's raw one with a header."""
     for chunk in chunks:
-        if start := chunk.lstrip(b"\0") if chunk.startswith(b"\0" * 8) else chunk:
+        if start := _LEAD.sub(b"", chunk, 1):
             yield start
             break
     yield from chunks

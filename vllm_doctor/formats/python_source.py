@@ -35,9 +35,10 @@ def _places(source: str, text: str) -> Iterator[int]:
         yield at
 
 
-def class_fields(source: str, name: str) -> str:
-    """A class's text above its first method, without docstrings."""
-    return "".join(definition(source, name).partition("\n    def ")[0].split('"""')[::2])
+def field_names(source: str, name: str) -> list[str]:
+    """What a class annotates above its first method."""
+    body = "".join(definition(source, name).partition("\n    def ")[0].split('"""')[::2])
+    return re.findall(r"\n    (\w+): ", body)
 
 
 def string_constant(source: str, name: str) -> str | None:
@@ -67,6 +68,44 @@ def assignment(source: str, name: str) -> str:
 def strings(source: str) -> list[str]:
     """The one-line string literals, outside comments."""
     return [token[1:-1] for token in _TOKENS.findall(source) if token[0] in "\"'" and token[:3] != token[0] * 3]
+
+
+def listed_names(source: str, lead: str) -> tuple[list[str], bool]:
+    """The strings in, or the keys of, the collection that follows the pattern `lead`, and whether it has no others."""
+    match = re.search(lead, source)
+    text = bracketed(source, match.end()) if match else ""
+    if not match or not text:
+        return [], False
+    items = [*_items(expression(text), source, 3)]
+    goes_on = re.match(r" *[+|]", source[match.end() + len(text) :][:80])
+    names = [item for item in items if isinstance(item, str)]
+    return names, len(names) == len(items) and not goes_on and not is_extended(source, match[0].split()[0].rstrip(":"))
+
+
+def _items(node: ast.expr | None, source: str, depth: int) -> Iterator[object]:
+    """None stands for what only running the code would tell."""
+    match node:
+        case ast.Dict(keys, values):
+            for key, value in zip(keys, values, strict=True):
+                yield from _items(value, source, depth) if key is None else [constant(key)]
+        case ast.Call(_, [], [_, *_] as keywords):
+            for keyword in keywords:
+                yield from [keyword.arg] if keyword.arg else _items(keyword.value, source, depth)
+        case ast.List(items) | ast.Set(items) | ast.Tuple(items) | ast.Subscript(_, ast.Tuple(items)):
+            yield from map(constant, items)
+        case ast.Name(name) if depth:
+            yield from _items(expression(assignment(source, name) or "?"), source, depth - 1)
+        case _:
+            yield None
+
+
+def constant(node: ast.expr | None) -> object:
+    return node.value if isinstance(node, ast.Constant) else None
+
+
+def is_extended(source: str, name: str) -> bool:
+    """Whether a later top-level statement adds to this collection."""
+    return any(f"\n{name}{how}" in source for how in (".", "[", " +=", " |="))
 
 
 def expression(source: str) -> ast.expr | None:

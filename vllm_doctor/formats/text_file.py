@@ -1,6 +1,5 @@
 """Small text files and folders that may well be missing."""
 
-import codecs
 import os
 
 MAX_BYTES = 4 * 2**20
@@ -15,8 +14,7 @@ def read_text(*parts: str, limit: int = MAX_BYTES) -> str:
             data = file.read(min(limit, size or 2**16)) or b""
     except (OSError, ValueError):
         return ""
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
-    text = data.removeprefix(codecs.BOM_UTF8).decode(encoding, "replace")
+    text = data.decode("utf-8-sig", "replace")
     return text.replace("\r\n", "\n") if "\r" in text else text
 
 

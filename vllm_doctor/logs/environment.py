@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .. import versions
-from ..catalogue.as_facts import with_build
-from ..catalogue.builds import Build, builds_for
-from ..catalogue.named_releases import with_named_releases
-from ..deadline import Deadline
-from ..errors import UsageError
+from ..base import versions
+from ..base.deadline import Deadline
+from ..base.errors import UsageError
+from ..contract import Result, Snapshot
 from ..facts import (
     Binaries,
     Driver,
@@ -24,32 +22,21 @@ from ..facts import (
     Source,
     Target,
     Torch,
-    Violation,
     Vllm,
 )
 from ..formats.collect_env import Described, read_collect_env
-from ..hardware_names import read_gpu
-from ..knowledge import known
-from ..outcomes import Outcomes
+from ..pipeline.outcomes import Outcomes
+from ..pipeline.registry import Registry
+from ..predict.pairs import pair_notes
+from ..predict.releases import cuda_of
+from ..predict.requirements import installed_pairs, violation
 from ..probes.host import ALLOWED_VARIABLES
-from ..registry import Registry
 from ..render.host_line import host_line
-from ..report import Result
-from ..requirements import are_installed, is_too_new
-from ..rules.pairs import pair_notes
-from ..rules.releases import cuda_of
-from ..snapshot import Snapshot
+from ..whatif.catalogue.as_facts import with_build
+from ..whatif.catalogue.builds import Build, builds_for
+from ..whatif.hardware_names import read_gpu
+from ..whatif.other_release import with_named_releases
 
-# The checks for which the text has enough facts.
-_CHECKS = (
-    "install.build",
-    "install.versions",
-    "driver.runtime",
-    "gpu.arch",
-    "driver.ptx",
-    "cpu.vector",
-    "cpu.inductor",
-)
 _PLATFORMS = {"windows": "win32", "macos": "darwin"}
 
 
@@ -65,8 +52,8 @@ def judge_environment(text: str) -> Judged | None:
         return None
     notes: list[str] = []
     facts = _snapshot(described, notes)
-    outcomes = Outcomes(facts, Registry(), Deadline(1))
-    results = [outcomes.of(check_id) for check_id in _CHECKS]
+    registry = Registry()
+    results = [*map(Outcomes(facts, registry, Deadline(1)).of, registry.ids(lambda check: check.on_collect_env))]
     problems = [result for status in ("fail", "warn") for result in results if result.status == status]
     has_vllm = "vllm" in described.fields  # Without it, a pass of the others says nothing.
     passed = [each.id for each in results if each.status == "pass" and (has_vllm or each.id == "driver.runtime")]
@@ -177,16 +164,8 @@ def _target(described: Described, torch: Torch, version: str) -> Target:
 
 def _packages(described: Described, torch: Torch, release: Build | None, target: Target) -> Packages:
     installed = described.packages | {"torch": torch.version or ""}
-    pairs = (
-        pair["code"]
-        for pair in known("install")["pair"]
-        if release and pair["code"] in release.pairs and are_installed(pair["packages"], installed)
-    )
+    pairs = (code for code in installed_pairs(installed) if release and code in release.pairs)
     # Builds for other devices pin another torch.
     required = release.requires if release and target == "cuda" else {}
-    violations = (
-        Violation("vllm", name, wanted, installed[name], too_new=is_too_new(installed[name], wanted))
-        for name, wanted in required.items()
-        if versions.within(installed.get(name), wanted) is False
-    )
-    return Packages(installed, required.get("torch"), tuple(violations), pairs=tuple(pairs))
+    violations = (violation("vllm", name, wanted, installed.get(name, "")) for name, wanted in required.items())
+    return Packages(installed, required.get("torch"), tuple(filter(None, violations)), pairs=tuple(pairs))

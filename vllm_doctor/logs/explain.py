@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import BinaryIO
 
-from ..errors import UsageError
+from ..base.errors import UsageError
+from ..base.named_secrets import without_named_secrets
+from ..base.safe_text import cleaner, redactor
+from ..contract import Result
+from ..contract.results import FIT, UNFIT
 from ..formats.log_stream import BLOCK, blocks, is_binary, read_pieces
 from ..formats.user_file import Unreadable
-from ..judge import cleaned
-from ..report import FIT, UNFIT, Report, Result
-from ..safe_text import cleaner, redactor
+from ..pipeline.judge import cleaned
+from ..report import Report
 from .causes import Cause, causes, is_before
 from .results import quoted, result_of
 from .scan import Scan
-from .secrets import without_named_secrets
 
 
 def explain_text(text: object) -> Report:

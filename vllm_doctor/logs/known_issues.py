@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from .. import versions
+from ..base import versions
+from ..base.knowledge import known
+from ..contract import Fix
 from ..formats.phrases import squeeze
-from ..knowledge import known
-from ..report import Fix
 
 
 class Lead(NamedTuple):

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..base.named_secrets import without_named_secrets
 from ..formats.log_lines import read_lines
 from ..formats.log_stream import Block
 from ..formats.phrases import Phrase, offset_in, squeeze
-from .secrets import without_named_secrets
 
 _BEFORE, _AFTER = 250, 700
 _LONGEST_TRACEBACK = 400

@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .. import versions
+from ..base import versions
+from ..contract import Fix, Snapshot
 from ..facts import Host, Interpreter, Source, Version
 from ..fixes import shell
-from ..fixes.driver import lacks_forward_compatibility
+from ..fixes.driver import compat_package, lacks_forward_compatibility, upgrade_driver
 from ..fixes.engine import use_triton_attention
-from ..report import Fix
-from ..rules.kernels import groups
-from ..rules.releases import cuda_for_ptx, driver_for
-from ..snapshot import Snapshot
+from ..predict.kernels import cuda_for_all_ptx
 
 _PLACEHOLDER = re.compile(r"\{([a-z_0-9]+)\}")
 
@@ -24,8 +22,10 @@ def filled(templates: Iterable[str], values: Mapping[str, str]) -> Iterator[str]
             yield _PLACEHOLDER.sub(lambda match: values[match[1]], template)
 
 
-def fixes_for(entries: Iterable[Mapping[str, Any]], values: Mapping[str, str]) -> Iterator[Fix]:
-    facts = _facts(values)
+def fixes_for(
+    entries: Iterable[Mapping[str, Any]], values: Mapping[str, str], host: Snapshot | None = None
+) -> Iterator[Fix]:
+    facts = host or _facts(values)
     for entry in entries:
         if ("if" in entry and entry["if"] not in values) or entry.get("unless") in values:
             continue
@@ -67,11 +67,9 @@ def _with_command(entry: Mapping[str, Any], values: Mapping[str, str], facts: Sn
 
 def _newer_driver(values: Mapping[str, str]) -> list[Fix]:
     needed = versions.parse(values.get("needs_cuda")) or _cuda_of_release(values)
-    upgrade = f"to {driver_for(needed)}" if needed else "to the CUDA release that vLLM was built with"
-    fixes = [Fix(f"Upgrade the NVIDIA driver {upgrade}.")]
+    fixes = [upgrade_driver(needed)]
     if "windows" not in values and not lacks_forward_compatibility(values.get("gpu", "")):
-        package = "cuda-compat" + (f"-{needed[0]}-{needed[1]}" if needed else "")
-        fixes.append(Fix(f"On a data-centre GPU the driver can stay: install NVIDIA's {package} package and load it."))
+        fixes.append(Fix(f"On a data-centre GPU the driver can stay: install {compat_package(needed)} and load it."))
     return fixes
 
 
@@ -79,10 +77,8 @@ def _cuda_of_release(values: Mapping[str, str]) -> Version | None:
     """What PyPI's wheel of this release needs for all of its code, unless the log shows that the driver has that."""
     if "vllm" not in values or "windows" in values:
         return None
-    from ..catalogue.builds import catalogue
+    from ..whatif.catalogue.builds import catalogue
 
     libraries = (each for build in catalogue().builds if build.vllm == values["vllm"] for each in build.binaries.vllm)
-    needed = max(
-        (cuda_for_ptx(group.ptx_isa) for each in libraries for group in groups(each) if group.ptx_isa), default=None
-    )
+    needed = cuda_for_all_ptx(libraries)
     return needed if needed and needed > (versions.parse(values.get("driver_cuda")) or (0, 0)) else None

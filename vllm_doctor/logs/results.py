@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from ..report import Result
+from ..contract import Result, Snapshot
 from .causes import Cause
 from .known_issues import leads
 from .remedies import filled, fixes_for
@@ -18,7 +18,9 @@ def quoted(quote: Quote, redact: Callable[[str], str]) -> str:
     return f"Line {quote.line}: {text[:_LONGEST_QUOTE]}" + ("..." if len(text) > _LONGEST_QUOTE else "")
 
 
-def result_of(cause: Cause, facts: Mapping[str, str], redact: Callable[[str], str]) -> Result:
+def result_of(
+    cause: Cause, facts: Mapping[str, str], redact: Callable[[str], str], host: Snapshot | None = None
+) -> Result:
     first, signature = cause.sightings[0], cause.sightings[0].signature
     repeats = [each for each in cause.sightings if each.signature is signature]
     values = {"model_or_placeholder": facts.get("model", "MODEL"), **facts}
@@ -35,7 +37,7 @@ def result_of(cause: Cause, facts: Mapping[str, str], redact: Callable[[str], st
     if cause.symptom:
         evidence.append(f"It led to this. {quoted(cause.symptom, redact)}")
     evidence += filled(signature.evidence, values)
-    fixes = list(fixes_for(signature.fixes, values))
+    fixes = list(fixes_for(signature.fixes, values, host))
     for lead in leads(signature.check, values):
         evidence += lead.evidence
         fixes = [*lead.fixes, *fixes]

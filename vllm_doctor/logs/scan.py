@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from ..base.named_secrets import named_secrets
 from ..formats.log_stream import Block
 from ..formats.phrases import Phrase, squeeze
 from .page import Hit, Page
-from .secrets import named_secrets
 from .signatures import FactSign, Frame, RaisedIn, Signature, tables
 from .values import read_values
 
@@ -25,8 +25,8 @@ _SAME_MESSAGE = 300
 _ENVIRONMENT_LIMIT = 2**18
 
 _EXCEPTION_WORDS = (Phrase("error"), Phrase("exception"), Phrase("traceback"))
-# Python's warnings, and those of torch's C++.
-_WARNING = re.compile(r"Warning: |^\[?W\d{0,4} ")
+# Python's warnings, and those of torch's C++. Not a later sentence of an error's message.
+_WARNING = re.compile(r"(?<!\. )Warning: |^\[?W\d{0,4} ")
 # A supervisor may log its child's error at any level. A failed import is most often a probe for an optional package.
 _PASSED_ON = re.compile(r"(?<!Import)(?<!NotFound)Error: |CUDA error: ")
 

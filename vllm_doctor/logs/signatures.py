@@ -4,9 +4,9 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..base.knowledge import known
+from ..contract.results import Scope
 from ..formats.phrases import Phrase, PhraseIndex
-from ..knowledge import known
-from ..report import Scope
 
 _AREAS = ("install", "launch", "driver", "gpu", "process", "toolchain", "cpu", "model", "host", "cluster", "runtime")
 _LISTS = ("harmless", "wrappers", "crashes", "started", "serving", "survived", "postponed", "environment")

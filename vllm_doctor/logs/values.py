@@ -5,9 +5,9 @@ import math
 import re
 from collections.abc import Iterable
 
-from .. import versions
-from ..rules.memory import CONTEXT_BYTES
-from ..rules.sizes import GIB
+from ..base import versions
+from ..base.sizes import GIB
+from ..predict.memory import CONTEXT_BYTES
 
 _GIB = {"bytes": 2**-30, "KiB": 2**-20, "MiB": 2**-10, "GiB": 1.0}
 # Less than this may well be the process's own graphs, buffers and unused reserve.

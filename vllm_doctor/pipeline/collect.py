@@ -4,37 +4,41 @@ import functools
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 
-from . import knowledge
-from .codec import encode
-from .deadline import Deadline, Job, Overdue, Task
-from .definitions import Probe
-from .errors import ProbeBroke, Skip, UsageError, describe
-from .probes.context import Context, Subject
-from .snapshot import FACT_TYPES, Snapshot, Unknown
+from ..base import knowledge
+from ..base.codec import encode
+from ..base.deadline import Deadline, Job, Overdue, Task
+from ..base.errors import UsageError, describe
+from ..contract import Probe, ProbeBroke, Skip, Snapshot
+from ..facts import Source
+from ..facts.snapshot import FACT_TYPES, Unknown
+from ..probes.context import Context, Subject
 
 # These only read files, so they run whatever checks are chosen.
 _ALWAYS = ("host", "interpreter", "launch", "install", "source", "binaries", "driver_files")
+_USUAL_TABLES = ("signs", "install", "driver", "gpu", "toolchain", "model", "issues", "cluster")
 _PATIENCE = 0.05
 
 
 def collect(probes: Mapping[str, Probe], wanted: Iterable[str], subject: Subject, deadline: Deadline) -> Snapshot:
     running = _RunningProbes(probes, subject, deadline)
-    chosen = {*_ALWAYS, *wanted, *(["deep"] if subject.deep else [])}
+    chosen = {*_ALWAYS, *wanted, *["deep"] * subject.deep, *["rehearsal"] * subject.rehearse}
     names, cache = [name for name in probes if name in chosen], running.context.cache
     try:
         cache.load(deadline)
         interpreter = running.start("interpreter")
         if "driver" in names:  # Its child works while the files are read.
             running.start("driver")
-        knowledge.preload(lambda area, parse: cache.remember(dict, ("table", area), parse))
+        knowledge.preload(_USUAL_TABLES, lambda area, parse: cache.remember(dict, ("table", area), parse))
         # Nearly all the others need this one, which may take a child.
         interpreter.ends_within(deadline.left / 10)
         running.run_in_turn(names)
         running.wait_for_interpreter()
         facts = {name: running[name] for name in names}
         cache.save(deadline)
+        if isinstance(source := facts["source"], Source):
+            source = source._replace(lost=running.context.lost_signs())
         # A probe may have asked for another that no check names.
-        return Snapshot(facts | dict(running))
+        return Snapshot(facts | dict(running) | {"source": source})
     finally:
         running.context.children.end_all()
 

@@ -1,22 +1,22 @@
 """From a snapshot to a report."""
 
-import contextlib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from .deadline import Deadline
-from .fixes.packages import AnotherRelease
+from ..base.deadline import Deadline
+from ..base.safe_text import cleaner
+from ..contract import Fix, Result, Snapshot
+from ..contract.results import WORST_FIRST
+from ..predict import scope
+from ..predict.unjudged import unjudged
+from ..render.host_line import host_line
+from ..report import Report
 from .outcomes import Outcomes
 from .policy import Policy
 from .registry import Registry
-from .render.host_line import host_line
-from .report import WORST_FIRST, Fix, Report, Result
-from .rules import scope
-from .safe_text import cleaner
-from .snapshot import Snapshot
 
 
-def judge(snapshot: Snapshot, registry: Registry, policy: Policy, deadline: Deadline) -> Report:
-    results = results_of(snapshot, registry, policy, deadline, {})
+def report_of(snapshot: Snapshot, results: list[Result], policy: Policy) -> Report:
     clean = cleaner()
     counted = [] if scope.kind_of(snapshot) == "elsewhere" else results
     return Report(
@@ -25,6 +25,7 @@ def judge(snapshot: Snapshot, registry: Registry, policy: Policy, deadline: Dead
         exit_status=policy.exit_status(counted),
         host=clean(host_line(snapshot)),
         notes=tuple(map(clean, [*policy.notes, *scope.notes(snapshot)])),
+        unjudged=tuple(replace(each, why=clean(each.why)) for each in unjudged(snapshot)),
     )
 
 
@@ -41,14 +42,7 @@ def results_of(
         else broken.get(check_id) or outcomes.of(check_id)
         for check_id in registry.checks | broken
     ]
-    results.sort(key=lambda result: WORST_FIRST.index(result.status))
-    if any(isinstance(fix, AnotherRelease) for result in results if result.status == "fail" for fix in result.fixes):
-        # The failure stands with its general fix; a better one must never cost the verdict.
-        with contextlib.suppress(Exception):
-            from .catalogue.named_releases import with_named_releases
-
-            return with_named_releases(snapshot, results)
-    return results
+    return sorted(results, key=lambda result: WORST_FIRST.index(result.status))
 
 
 def facts_needed(registry: Registry, policy: Policy) -> set[str]:
@@ -64,11 +58,8 @@ def facts_needed(registry: Registry, policy: Policy) -> set[str]:
 
 
 def cleaned(result: Result, clean: Callable[[object], str], node: str | None = None) -> Result:
-    return Result(
-        id=result.id,
-        status=result.status,
-        scope=result.scope,
-        lines=result.lines,
+    return replace(
+        result,
         node=node,
         code=None if result.code is None else clean(result.code),
         summary=clean(result.summary),

@@ -1,15 +1,15 @@
 """Each check's result on a snapshot."""
 
-from .deadline import Deadline, Overdue, Task
-from .definitions import Check
-from .errors import Skip, describe
-from .findings import Finding
+from ..base.deadline import Deadline, Overdue, Task
+from ..base.errors import describe
+from ..contract import Check, Finding, Fix, Result, Skip, Snapshot
+from ..contract.results import WORST_FIRST
+from ..predict import scope
+from ..predict.deep import with_proof
+from ..predict.issues import known_issues
+from ..predict.rehearsal import after_rehearsal
+from .doubt import sure_findings
 from .registry import Registry
-from .report import WORST_FIRST, Fix, Result
-from .rules import scope
-from .rules.deep import with_proof
-from .rules.issues import known_issues
-from .snapshot import Snapshot
 
 # A hung driver uses up the deadline; a plug-in's check, being pure, still deserves its turn.
 _PLUGIN_GRACE = 0.25
@@ -36,7 +36,7 @@ class Outcomes:
         kind, built_in = scope.kind_of(self._snapshot), check.id in self._registry.built_in
         if kind == "elsewhere":
             return Result(id=check.id, status="skip", summary=scope.ELSEWHERE)
-        if kind == "client" and built_in and scope.needs_engine(check.id):
+        if kind == "client" and built_in and check.needs_engine:
             return Result(id=check.id, status="pass", summary=scope.NO_ENGINE)
         for earlier in check.after:
             if earlier not in self._registry.checks:
@@ -46,19 +46,22 @@ class Outcomes:
                 self._root_causes[check.id] = cause
                 return Result(id=check.id, status="skip", summary=f"Not judged while {cause} fails.")
 
-        def run() -> Result:
-            try:
-                findings = list(check.function(self._snapshot))
-            except Skip:
-                if not (findings := with_proof(self._snapshot, check.id, [])):
-                    raise
-                return _merged(check.id, findings)
-            findings += known_issues(self._snapshot, check.id) if built_in else ()
+        def predict(facts: Snapshot) -> list[Finding]:
+            findings = [*check.function(facts), *(known_issues(facts, check.id) if built_in else ())]
             if not all(map(_is_well_formed, findings)):
                 raise TypeError("a check yields what fail(), warn() or passed() return")
-            findings = with_proof(self._snapshot, check.id, findings)
-            if kind == "unknown":
-                findings = [scope.for_unknown_launch(check.id, finding) for finding in findings]
+            return findings
+
+        def run() -> Result:
+            try:
+                findings = sure_findings(self._snapshot, predict)
+            except Skip:
+                if not (findings := with_proof(self._snapshot, check, [])):
+                    raise
+                return _merged(check.id, findings)
+            findings = with_proof(self._snapshot, check, after_rehearsal(self._snapshot, check, findings))
+            if kind == "unknown" and check.avoidable:
+                findings = [scope.for_unknown_launch(finding) for finding in findings]
             return _merged(check.id, findings)
 
         try:

@@ -1,34 +1,33 @@
 """Which checks count, and what makes the host unfit."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import get_args
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, get_args
 
-from . import option_variables
-from .errors import UsageError
-from .option_types import FailOn, Ids
+from ..base import option_variables
+from ..base.errors import UsageError
+from ..base.option_types import FailOn, Ids
+from ..base.spelling import nearest
+from ..contract import Result
+from ..contract.results import FIT, NO_VERDICT, UNFIT
 from .registry import Registry
-from .report import FIT, NO_VERDICT, UNFIT, Result
-from .spelling import nearest
 
-# These skip on many healthy hosts, where requiring their area has to keep passing.
-_REQUIRED_BY_NAME = (
-    *("gpu.count", "gpu.memory", "gpu.health", "install.libraries", "install.abi", "install.versions"),
-    *("toolchain.compiler", "runtime.deep"),
-)
+
+class Choices(NamedTuple):
+    """The options that every kind of run takes. Each that is None heeds its variable."""
+
+    only: Ids = None
+    skip: Ids = None
+    require: Ids = None
+    fail_on: str | None = None
+    timeout: float | None = None
 
 
 class Policy:
-    def __init__(
-        self,
-        registry: Registry,
-        *,
-        only: Ids,
-        skip: Ids,
-        require: Ids,
-        fail_on: str | None,
-        unjudged: Mapping[str, str] | None = None,
-    ) -> None:
+    """`assumed_by` is the option that puts other hardware in place of this machine, if there is one."""
+
+    def __init__(self, registry: Registry, choices: Choices, assumed_by: str | None = None) -> None:
+        only, skip, require, fail_on, _ = choices
         if fail_on is None:
             fail_on = option_variables.one_of("fail_on", get_args(FailOn)) or "fail"
         if fail_on not in get_args(FailOn):
@@ -47,11 +46,11 @@ class Policy:
             chosen = self._expand(names, chooser)
             # A plug-in that did not load may hold the very checks that were asked for.
             self.left_out = {check_id: chooser for check_id in registry.checks if check_id not in chosen}
-        self.left_out |= unjudged or {}
+        self.left_out |= dict.fromkeys(registry.ids(lambda check: check.live), assumed_by) if assumed_by else {}
         self.left_out |= dict.fromkeys(self._expand_variable("PREFLIGHT_SKIP"), "PREFLIGHT_SKIP")
         self.left_out |= dict.fromkeys(self._expand(_split(skip), "--skip"), "--skip")
         require, requirer = _or_variable(require, "require")
-        unnamed = set(_REQUIRED_BY_NAME) - set(_split(require))
+        unnamed = set(registry.ids(lambda check: check.required_by_name)) - set(_split(require))
         self.required = [check_id for check_id in self._expand(_split(require), requirer) if check_id not in unnamed]
         for check_id in self.required:
             if check_id in self.left_out:

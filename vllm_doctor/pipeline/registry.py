@@ -3,87 +3,27 @@
 import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TypeVar
 
-from .deadline import Deadline, Overdue, Task
-from .definitions import Check, Probe
-from .errors import describe
-from .formats.entry_points import EntryPoints
-from .formats.text_file import list_folder
-from .report import Result
+from ..base.deadline import Deadline, Overdue, Task
+from ..base.errors import describe
+from ..base.knowledge import PACKAGE
+from ..contract import Check, Probe, Result
+from ..facts import field_of
+from ..formats.entry_points import EntryPoints
+from ..formats.text_file import list_folder
 
 D = TypeVar("D", Check, Probe)
 
 _PLUGIN_GROUP = "vllm_doctor.plugins"
 
-# The order in which a start meets their faults. A check that is not named here is reported after these.
-_REPORT_ORDER = (
-    "cluster.nodes",
-    "install.build",
-    "install.libraries",
-    "install.abi",
-    "install.versions",
-    "launch.arguments",
-    "launch.environment",
-    "driver.available",
-    "driver.init",
-    "gpu.health",
-    "gpu.visible",
-    "driver.runtime",
-    "host.port",
-    "host.limits",
-    "model.files",
-    "model.architecture",
-    "model.context",
-    "gpu.count",
-    "model.parallel",
-    "model.dtype",
-    "model.quantization",
-    "cluster.consistency",
-    "cluster.network",
-    "process.fork",
-    "process.main_guard",
-    "toolchain.cuda_home",
-    "gpu.arch",
-    "driver.ptx",
-    "toolchain.nvcc",
-    "cpu.vector",
-    "cpu.inductor",
-    "toolchain.compiler",
-    "host.disk",
-    "host.shm",
-    "host.memory",
-    "gpu.memory",
-    "model.fit",
-    "runtime.illegal_access",
-    "runtime.deep",
-)
-# In the order in which they run. The last two wait for the driver.
+# In the order in which they run. The last three wait for the driver.
 _PROBE_MODULES = (
-    "host",
-    "interpreter",
-    "launch",
-    "install",
-    "driver",
-    "source",
-    "binaries",
-    "driver_files",
-    "toolkit",
-    "inductor",
-    "environment",
-    "engine",
-    "model",
-    "packages",
-    "links",
-    "compilers",
-    "resources",
-    "port",
-    "network",
-    "process",
-    "ptxas",
-    "deep",
+    *("host", "interpreter", "launch.probe", "install", "driver", "source.behaviour", "binaries", "driver_files"),
+    *("toolkit", "inductor", "environment", "model.probe", "packages", "links", "compilers"),
+    *("resources", "port", "network", "process", "ptxas", "rehearsal.probe", "deep"),
 )
 # Plug-ins load before anything else can start, so they get only a part of the run's time.
 _PLUGIN_SHARE = 0.25
@@ -94,10 +34,10 @@ class Registry:
         self.checks: dict[str, Check] = {}
         self.probes: dict[str, Probe] = {}
         self.broken_plugins: list[Result] = []
-        for name in dict.fromkeys([*_REPORT_ORDER, *_check_modules()]):
-            self._add(importlib.import_module(f".checks.{name}", __package__))
+        for name in _check_modules():
+            self._add(importlib.import_module(f"..checks.{name}", __package__))
         for name in _PROBE_MODULES:
-            self._add(importlib.import_module(f".probes.{name}", __package__))
+            self._add(importlib.import_module(f"..probes.{name}", __package__))
         self.built_in = frozenset(self.checks)
 
     def load_plugins(self, deadline: Deadline) -> "Registry":
@@ -111,6 +51,14 @@ class Registry:
             # An even split of what is left, so that one that hangs leaves time for the rest.
             self._load(name, value, share.left / (len(found) - index))
         return self
+
+    @property
+    def flags(self) -> frozenset[str]:
+        """The engine arguments whose text a check reads."""
+        return frozenset(field_of(flag) for check in self.checks.values() for flag in check.flags)
+
+    def ids(self, has_trait: Callable[[Check], object]) -> list[str]:
+        return [check.id for check in self.checks.values() if has_trait(check)]
 
     def _load(self, name: str, value: str, seconds: float) -> None:
         from importlib.metadata import EntryPoint
@@ -134,12 +82,12 @@ class Registry:
         probes = _new([(item.name, item) for item in members if isinstance(item, Probe)], self.probes)
         if not any(isinstance(item, Check | Probe) for item in members):
             raise ValueError("it defines no check and no probe")
-        self.checks |= checks
+        self.checks = dict(sorted((self.checks | checks).items(), key=lambda item: item[1].order))
         self.probes |= probes
 
 
 def _check_modules() -> Iterator[str]:
-    folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), "checks")
+    folder = os.path.join(PACKAGE, "checks")
     for area in filter(_is_public, list_folder(folder)):
         names = (file.removesuffix(".py") for file in list_folder(folder, area) if file.endswith(".py"))
         yield from (f"{area}.{name}" for name in names if _is_public(name))

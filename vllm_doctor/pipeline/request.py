@@ -3,28 +3,42 @@
 import math
 import os
 
-from . import option_variables
-from .deadline import Deadline
-from .errors import UsageError
-from .probes.context import Subject
-from .snapshot import Snapshot
+from ..base import option_variables
+from ..base.deadline import Deadline
+from ..base.errors import UsageError
+from ..contract import Snapshot
+from ..probes.context import Subject
 
 DEFAULT_TIMEOUT = 60.0
+REHEARSAL_TIMEOUT = 600.0
 DEEP_TIMEOUT = 900.0
 
 
 def subject_of(
-    *, python: object, command: object, online: bool, deep: bool, engine_args: object = None, from_script: bool = False
+    *,
+    python: object,
+    command: object,
+    online: bool,
+    deep: bool,
+    rehearse: bool = False,
+    engine_args: object = None,
+    from_script: bool = False,
 ) -> Subject:
-    subject = Subject(_path(python, "--python"), from_script and command is None, online=bool(online), deep=bool(deep))
+    subject = Subject(
+        _path(python, "--python"),
+        from_script and command is None,
+        online=bool(online),
+        deep=bool(deep),
+        rehearse=bool(rehearse),
+    )
     if command is not None and engine_args is not None:
         raise UsageError("give either command or engine_args, not both")
     if command is not None:
-        from .probes.launch.command import read_command
+        from ..probes.launch.command import read_command
 
         return subject._replace(command=read_command(command))
     if engine_args is not None:
-        from .probes.launch.settings import engine_arguments
+        from ..probes.launch.settings import engine_arguments
 
         return subject._replace(engine_args=engine_arguments(engine_args))
     return subject
@@ -32,7 +46,8 @@ def subject_of(
 
 def deadline_of(timeout: object, subject: Subject) -> Deadline:
     if timeout is None:
-        timeout = option_variables.seconds("timeout", DEEP_TIMEOUT if subject.deep else DEFAULT_TIMEOUT)
+        usual = DEEP_TIMEOUT if subject.deep else REHEARSAL_TIMEOUT if subject.rehearse else DEFAULT_TIMEOUT
+        timeout = option_variables.seconds("timeout", usual)
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
         raise UsageError(f"--timeout takes a positive number of seconds, not {timeout!r}")
     return Deadline(timeout)
@@ -44,15 +59,15 @@ def snapshot_paths(snapshot: object) -> list[str]:
 
 
 def saved_facts(path: str, subject: Subject, deadline: Deadline) -> Snapshot:
-    for option in ("python", "online", "deep"):
+    for option in ("python", "online", "deep", "rehearse"):
         if getattr(subject, option):
             raise UsageError(f"--snapshot judges saved facts, so it cannot go with --{option}")
-    from .snapshot_file import load
+    from ..facts.snapshot_file import load
 
     facts = load(path, deadline)
     if subject.command is None and subject.engine_args is None:
         return facts
-    from .probes.launch.saved import with_launch
+    from ..probes.launch.saved import with_launch
 
     return with_launch(facts, subject)
 

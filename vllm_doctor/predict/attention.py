@@ -3,9 +3,9 @@
 Without a model, it is a 16-bit text model with ordinary attention.
 """
 
+from ..base.knowledge import known
+from ..contract import Snapshot
 from ..facts import Version
-from ..knowledge import known
-from ..snapshot import Snapshot
 from .build import installed_vllm
 from .dtype import has_fp8_cache, resolved_dtype
 from .generations import AMPERE, BLACKWELL, HOPPER

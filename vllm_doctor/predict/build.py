@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from ..errors import Skip
+from ..base.knowledge import known
+from ..contract import Skip, Snapshot
 from ..facts import Library, Vllm
-from ..knowledge import known
-from ..snapshot import Snapshot
 
 COMPAT_SWITCH = "VLLM_ENABLE_CUDA_COMPATIBILITY"
 TARGET_NAMES = {"cuda": "CUDA", "cpu": "CPU", "rocm": "ROCm", "xpu": "XPU", "tpu": "TPU", "other": "plug-in"}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from ..base.knowledge import known
 from ..facts import Interpreter
-from ..knowledge import known
 
 
 def feature_words(features: Iterable[str]) -> str:

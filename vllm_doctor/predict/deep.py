@@ -2,26 +2,14 @@
 
 import re
 
-from ..errors import if_known
+from ..base.knowledge import known
+from ..contract import Check, Finding, Fix, Snapshot, if_known, passed, problem
 from ..facts import Step
-from ..findings import Finding, passed, problem
-from ..knowledge import known
-from ..report import Fix
-from ..snapshot import Snapshot
 from .build import role_of
 from .gpus import gpus_if_known
 from .model import config_if_known
 
 _IMPORTS = ("torch", "extension")
-# The steps that refute a check's failure, if all of them went through.
-_REFUTED_BY = {
-    "install.libraries": _IMPORTS,
-    "install.abi": _IMPORTS,
-    "driver.runtime": ("matmul",),
-    "gpu.arch": ("matmul", "kernel", "attention"),
-    "driver.ptx": ("matmul", "kernel", "attention"),
-    "cpu.inductor": ("canary",),
-}
 
 
 def _steps_run(facts: Snapshot) -> tuple[Step, ...]:
@@ -37,13 +25,13 @@ def blamed_check(step: Step) -> str | None:
     return found or ("install.build" if step.kind in _IMPORTS else None)
 
 
-def with_proof(facts: Snapshot, check_id: str, predicted: list[Finding]) -> list[Finding]:
+def with_proof(facts: Snapshot, check: Check, predicted: list[Finding]) -> list[Finding]:
     steps = _steps_run(facts)
     problems = [finding for finding in predicted if finding.status != "pass"]
-    if broken := [step for step in steps if blamed_check(step) == check_id]:
+    if broken := [step for step in steps if blamed_check(step) == check.id]:
         return _after_error(facts, broken[0], problems, predicted)
-    tried = [step for step in steps if step.kind in _REFUTED_BY.get(check_id, ())]
-    if not problems or not tried or any(step.error for step in tried) or not _covers(facts, check_id, problems):
+    tried = [step for step in steps if step.kind in check.refuted_by]
+    if not problems or not tried or any(step.error for step in tried) or not _covers(facts, check, problems):
         return predicted
     evidence = [f"Predicted: {finding.summary}" for finding in problems]
     return [
@@ -51,12 +39,12 @@ def with_proof(facts: Snapshot, check_id: str, predicted: list[Finding]) -> list
     ]
 
 
-def _covers(facts: Snapshot, check_id: str, problems: list[Finding]) -> bool:
+def _covers(facts: Snapshot, check: Check, problems: list[Finding]) -> bool:
     """The steps run no quantized or expert kernel, and load no other package's extension."""
     config = config_if_known(facts)
-    if check_id in ("gpu.arch", "driver.ptx") and config and (config.quantization or config.has_experts):
+    if "kernel" in check.refuted_by and config and (config.quantization or config.has_experts):
         return False
-    return check_id == "cpu.inductor" or all(finding.status == "fail" for finding in problems)
+    return "canary" in check.refuted_by or all(finding.status == "fail" for finding in problems)
 
 
 def _after_error(facts: Snapshot, step: Step, problems: list[Finding], predicted: list[Finding]) -> list[Finding]:

@@ -1,8 +1,7 @@
 """The dtype that a launch ends up with. Source: _get_and_verify_dtype in vLLM."""
 
-from ..errors import if_known
+from ..contract import Snapshot, if_known
 from ..facts import Version
-from ..snapshot import Snapshot
 from .generations import AMPERE
 from .model import config_if_known, is_pooling
 
@@ -29,6 +28,8 @@ def resolved_dtype(facts: Snapshot, gpu: Version) -> str | None:
     falls_back = if_known(lambda: facts.engine.dtype_falls_back)
     if falls_back is None:
         return None
+    if stored == "bfloat16" and gpu >= BFLOAT16_MIN:
+        return stored
     if not falls_back:
         return "float16" if stored == "float32" else stored
     works = {"bfloat16": gpu >= BFLOAT16_MIN, "float16": not refuses_float16(facts), "float32": True}

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from .. import versions
-from ..errors import Skip
+from ..base import versions
+from ..base.knowledge import known
+from ..contract import Skip, Snapshot
 from ..facts import FlashInfer, Version
-from ..knowledge import known
-from ..snapshot import Snapshot, remembered
+from ..facts.snapshot import remembered
 from .attention import UNSURE, chosen_backend, text_backend
 from .build import switch
 from .generations import BLACKWELL
@@ -74,7 +74,9 @@ def _sampler_runs(facts: Snapshot, flashinfer: FlashInfer, gpu: VisibleGpu) -> b
         "small-gpu": 0 < (gpu.multiprocessors or 0) <= known("toolchain")["sampler"]["small_gpu"],
     }
     supported = gpu.capability >= facts.source.flashinfer_min_capability
-    return supported and not any(steps_aside.get(name) for name in facts.source.sampler_fallbacks)
+    return supported and not any(
+        holds and name in facts.source.sampler_fallbacks for name, holds in steps_aside.items()
+    )
 
 
 def _has_cubins(facts: Snapshot, flashinfer: FlashInfer) -> bool:

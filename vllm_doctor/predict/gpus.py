@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .. import versions
-from ..errors import Skip, if_known
+from ..base import versions
+from ..base.sizes import gib
+from ..contract import Skip, Snapshot, if_known
 from ..facts import Gpu, Version
-from ..snapshot import Snapshot, remembered
+from ..facts.snapshot import remembered
 from .mask import read_mask
 from .parallel import placed_by
-from .sizes import gib
 
 
 class VisibleGpu(NamedTuple):

@@ -1,18 +1,16 @@
 """The known issues in checks/issues.toml that match this start."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from .. import versions
-from ..findings import Finding, warn
-from ..knowledge import known
-from ..report import Fix
-from ..snapshot import Snapshot
+from ..base import versions
+from ..base.knowledge import known
+from ..contract import Findings, Fix, Snapshot, warn
 from .gpus import gpus_if_known
 from .model import config_if_known
 
 
-def known_issues(facts: Snapshot, check_id: str) -> Iterator[Finding]:
+def known_issues(facts: Snapshot, check_id: str) -> Findings:
     if config_if_known(facts) is None:
         return
     for issue in known("issues")["issue"]:

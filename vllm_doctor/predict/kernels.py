@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from ..base.knowledge import known
+from ..contract import Snapshot
 from ..facts import KernelGroup, Library, Version
-from ..knowledge import known
-from ..snapshot import Snapshot
 from .build import role
+from .releases import cuda_for_ptx
 
 Route = Literal["machine-code", "ptx", "none"]
 
@@ -44,6 +45,11 @@ def groups(library: Library) -> list[KernelGroup]:
     defaults = [(target,) for target in known("gpu")["nvcc_default_targets"]]
     real = [g for g in everything if not (g.files <= 2 and g.machine_code == g.ptx and g.ptx in defaults)]
     return real or everything
+
+
+def cuda_for_all_ptx(libraries: Iterable[Library]) -> Version | None:
+    isas = (group.ptx_isa for library in libraries for group in groups(library) if group.ptx_isa)
+    return max(map(cuda_for_ptx, isas), default=None)
 
 
 def baseline(library: Library) -> KernelGroup | None:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from ..contract import Snapshot, if_known
 from ..facts import Config, Settings
-from ..snapshot import Snapshot
 from .model import is_pooling
 
 
@@ -16,7 +16,7 @@ class Limit(NamedTuple):
 
 
 def model_limit(facts: Snapshot, config: Config) -> Limit | None:
-    if not config.lengths:
+    if if_known(lambda: facts.engine.length_names) == () or not config.lengths:
         return None
     engine, lengths = facts.engine, config.lengths
     name = "model_max_length" if "model_max_length" in lengths else min(lengths, key=lengths.__getitem__)

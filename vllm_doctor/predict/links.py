@@ -1,7 +1,7 @@
 """What a fault of the loader's means for a start."""
 
+from ..contract import Snapshot
 from ..facts import LinkFault
-from ..snapshot import Snapshot
 from .build import installed_vllm, role_of
 
 _SYSTEM_VERSIONS = ("GLIBC", "CXXABI", "GCC_")

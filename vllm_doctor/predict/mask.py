@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from ..contract import Snapshot
 from ..facts import Driver
-from ..snapshot import Snapshot
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
 

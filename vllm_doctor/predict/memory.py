@@ -3,19 +3,19 @@
 import math
 from typing import NamedTuple
 
+from ..base.sizes import GIB
+from ..contract import Snapshot
 from ..facts import Config, Settings, Weights
-from ..snapshot import Snapshot
 from .dtype import BFLOAT16_MIN, resolved_dtype
 from .gpus import VisibleGpu
 from .model import is_pooling
 from .parallel import placed_by
-from .sizes import GIB
 
 # A worker measures after its CUDA context exists, which takes up to about this much.
 CONTEXT_BYTES = GIB // 2
 # Of the files whose tensors were not listed, up to this share may be parts that are not loaded.
 _UNLISTED_SLACK = 0.15
-_DEFAULT_BATCH = 2048
+DEFAULT_BATCH = 2048
 _FULL_WIDTH_CACHES = ("auto", "float16", "bfloat16")
 
 
@@ -39,8 +39,8 @@ def free_memory_counts(facts: Snapshot) -> bool:
 
 
 def utilization(facts: Snapshot) -> float:
-    default = 1.0 if has_extensible_cache(facts) else facts.engine.memory_utilization
-    return facts.launch.settings.gpu_memory_utilization or default
+    asked = facts.launch.settings.gpu_memory_utilization
+    return asked or (1.0 if has_extensible_cache(facts) else facts.engine.memory_utilization)
 
 
 def working_memory(total: int, weights: float) -> float:
@@ -83,7 +83,7 @@ def cache_need(facts: Snapshot, settings: Settings, config: Config, tokens: int,
     per_token = heads * layout.width / (spread * settings.prefill_context_parallel_size)
     least_bytes, likely_bytes = _element_size(facts, settings, config, gpu)
     window = min(tokens, layout.window or tokens)
-    held = min(tokens, window + (settings.max_num_batched_tokens or _DEFAULT_BATCH))
+    held = min(tokens, window + (settings.max_num_batched_tokens or DEFAULT_BATCH))
     if settings.disable_sliding_window or (settings.disable_hybrid_kv_cache_manager and layout.full_layers):
         held = tokens
     least = (layout.full_layers * tokens + layout.window_layers * window) * per_token * least_bytes

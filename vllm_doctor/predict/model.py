@@ -1,12 +1,12 @@
 """The launch's model, for the checks that need it and for those that only profit from it."""
 
 import re
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 
-from ..errors import Skip, if_known
+from ..base.knowledge import known
+from ..contract import Skip, Snapshot, if_known
 from ..facts import Config, Support
-from ..knowledge import known
-from ..snapshot import Snapshot, remembered
+from ..facts.snapshot import remembered
 from .scope import given_launch, pending_words
 
 
@@ -40,6 +40,28 @@ def pools_by_suffix(name: str, suffixes: Mapping[str, bool], is_registered: bool
     """`suffixes` says for each task suffix whether it pools. For a registered class, a bare `Model` tells nothing."""
     suffix = max(filter(name.endswith, suffixes), key=len, default="")
     return suffixes.get(suffix, False) and not (is_registered and name.endswith("Model"))
+
+
+def native_support(
+    config: Config, registry: Container[str], suffixes: Mapping[str, bool], traits_of: Callable[[str], str]
+) -> Support | None:
+    """None if vLLM has no class of its own for the model. For the installed source and the catalogue alike."""
+    name = config.architectures[0]
+    found = next(filter(None, (registered_name(each, registry, suffixes) for each in config.architectures)), None)
+    if found is None:
+        return None
+    if found not in config.architectures:  # Transformers' class may be tried first.
+        return Support("native", name, pooling=pools_by_suffix(name, suffixes))
+    traits = traits_of(found).split()
+    return Support(
+        "native",
+        found,
+        pooling="pooling" in traits or pools_by_suffix(name, suffixes, is_registered=True),
+        only_pools="only-pools" in traits,
+        multimodal="multimodal" in traits,
+        pipeline=True if "pipeline" in traits else False if "no-pipeline" in traits else None,
+        encoder="takes-flag" if "takes-flag" in traits else "ignores-flag" if "ignores-flag" in traits else None,
+    )
 
 
 def is_pooling(facts: Snapshot) -> bool:

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from ..errors import if_known
-from ..knowledge import known
-from ..snapshot import Snapshot
+from ..base.knowledge import known
+from ..contract import Snapshot, if_known
 
 
 def _installed(facts: Snapshot) -> list[dict[str, Any]]:

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from ..errors import Skip
+from ..contract import Skip, Snapshot
 from ..facts import Settings
-from ..snapshot import Snapshot
 from .gpus import VisibleGpu, used_gpus
 from .length import request_length
 from .memory import Need, cache_need, free_memory_counts, reserved, weights_need, working_memory
+from .rehearsed_memory import rehearsed_cache, rehearsed_weights
 
 _NOTHING = Need(0, 0)
 
@@ -59,12 +59,15 @@ def _plan(facts: Snapshot, settings: Settings, gpu: VisibleGpu, total: int) -> P
     free = gpu.free_memory if gpu.free_memory is not None and free_memory_counts(facts) else total
     tokens = request_length(facts, settings, config) if config and settings.num_gpu_blocks_override is None else None
     cache = cache_need(facts, settings, config, tokens, gpu) if config and tokens else None
+    if settings.num_gpu_blocks_override is None:
+        tokens, cache = rehearsed_cache(facts, settings) or (tokens, cache)
+    weights = rehearsed_weights(facts, settings) or (stored and weights_need(facts, settings, config, stored, gpu))
     return Plan(
         gpu,
         total,
         others=max(0, total - free),
         budget=min(free, total if pool else reserved(facts, total)),
-        weights=weights_need(facts, settings, config, stored, gpu) if stored else _NOTHING,
+        weights=weights or _NOTHING,
         cache=cache or _NOTHING,
         tokens=tokens if tokens and cache and cache.likely else 0,
         pool=pool or None,

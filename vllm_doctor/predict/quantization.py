@@ -1,7 +1,7 @@
 """The quantization method that a launch ends up with, and whether it runs Marlin's kernels."""
 
+from ..contract import Snapshot
 from ..facts import Quantization, Version
-from ..snapshot import Snapshot
 from .generations import ADA, AMPERE, BLACKWELL, HOPPER
 from .model import config_if_known, support_if_known
 

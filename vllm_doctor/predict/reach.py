@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from ..contract import Snapshot
 from ..facts import KernelGroup, Library, Version
-from ..snapshot import Snapshot
 from . import attention, kernels
 from .model import config_if_known
 from .quantization import MARLIN_MIN, runs_marlin

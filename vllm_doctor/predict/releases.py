@@ -1,8 +1,8 @@
 """How GPUs, PTX versions, CUDA releases and driver branches belong together."""
 
-from .. import versions
+from ..base import versions
+from ..base.knowledge import known
 from ..facts import Version
-from ..knowledge import known
 
 _PTX_TO_CUDA_MAJOR = 4
 

@@ -1,7 +1,7 @@
 """The CUDA runtime that the install was built with. Any driver of the same major release or later runs it."""
 
-from .. import versions
-from ..snapshot import Snapshot
+from ..base import versions
+from ..contract import Snapshot
 from .build import role
 
 

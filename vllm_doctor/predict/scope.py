@@ -1,13 +1,14 @@
 """How far a verdict reaches for each kind of launch."""
 
-from ..errors import Skip, if_known
+from ..base.spelling import plural
+from ..contract import Finding, Setting, Skip, Snapshot, if_known
 from ..facts import Launch, LaunchKind
-from ..findings import Finding, Setting
-from ..snapshot import Snapshot
 from .pairs import pair_notes
+from .rehearsal import rehearsal_if_any
 
 ELSEWHERE = "This launch runs elsewhere; put the gate inside it."
 NO_ENGINE = "This launch starts no engine."
+_NAMED_SIGNS = 4
 
 
 def kind_of(facts: Snapshot) -> LaunchKind:
@@ -22,14 +23,10 @@ def given_launch(facts: Snapshot) -> Launch:
     return facts.launch
 
 
-def needs_engine(check_id: str) -> bool:
-    return check_id not in ("install.build", "launch.arguments", "cluster.nodes")
-
-
-def for_unknown_launch(check_id: str, finding: Finding) -> Finding:
+def for_unknown_launch(finding: Finding) -> Finding:
     """A script that we cannot see may well set the flag or variable that avoids the fault."""
     avoidable = finding.scope == "launch" or any(isinstance(fix.command, Setting) for fix in finding.fixes)
-    if finding.status != "fail" or not avoidable or check_id == "launch.arguments":
+    if finding.status != "fail" or not avoidable:
         return finding
     return finding._replace(
         status="warn", summary=f"{finding.summary} The launch may avoid that; we cannot see into it."
@@ -42,6 +39,7 @@ def notes(facts: Snapshot) -> list[str]:
         return []
     inner = "vllm-doctor run -- vllm serve ..."
     found = [*launch.remarks, *(pair_notes(facts) if launch.kind not in ("client", "elsewhere") else ())]
+    found += _lost_signs(facts)
     if launch.kind == "elsewhere":
         found.append(
             f"'{launch.program}' runs its command elsewhere, so nothing is judged. Put the gate inside it: {inner}"
@@ -50,6 +48,7 @@ def notes(facts: Snapshot) -> list[str]:
         found.append(
             f"'{launch.program}' does not show us vLLM's arguments. For a full verdict, end it in: exec {inner}"
         )
+    found += [each.why + (f" Try {each.how}." if each.how else "") for each in rehearsal_if_any(facts).unplayed]
     model = if_known(lambda: facts.model)
     if model is None:
         return found
@@ -58,6 +57,19 @@ def notes(facts: Snapshot) -> list[str]:
             f"The model is not judged in full. {pending_words(model.pending) if model.pending else model.unread}"
         )
     return [*found, *model.remarks]
+
+
+def _lost_signs(facts: Snapshot) -> list[str]:
+    lost = if_known(lambda: facts.source.lost)
+    if not lost:
+        return []
+    whose = "vLLM" if any(sign.package == "vllm" for sign in lost) else f"vLLM's {lost[0].package}"
+    names = ", ".join(sign.name for sign in lost[:_NAMED_SIGNS]) + (", ..." if len(lost) > _NAMED_SIGNS else "")
+    return [
+        f"This {whose} is newer than we can read: its source lacks {plural(len(lost), 'sign')} that we go by "
+        f"({names}). "
+        "What depends on that only warns or is skipped. Upgrade vllm_doctor, or ask vLLM's own code with --rehearse."
+    ]
 
 
 def pending_words(pending: str) -> str:

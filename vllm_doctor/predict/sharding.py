@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..contract import Snapshot
 from ..facts import Config
-from ..snapshot import Snapshot
 from .model import support_if_known
 
 _MAX_SIZE = 64

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..snapshot import Snapshot
+from ..contract import Snapshot
 from .build import installed_vllm, switch
 from .generations import AMPERE
 from .gpus import gpus_if_known

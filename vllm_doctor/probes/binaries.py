@@ -4,11 +4,11 @@ import os
 import re
 from collections import Counter
 
-from ..cache import Cache, fingerprint
-from ..definitions import probe
+from ..contract import probe
 from ..facts import Binaries, KernelGroup, Library
 from ..formats import fatbin, shared_object
 from ..formats.binary import BinaryFile, FormatError, SharedObject, Truncated, WrongFormat
+from .cache import Cache, fingerprint
 from .context import Context
 
 # Every `import torch` loads these.

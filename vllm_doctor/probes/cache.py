@@ -1,4 +1,4 @@
-"""What is dear to read, kept between runs on Linux. A cache that is in any doubt counts as empty."""
+"""What is slow to read, kept between runs. A cache that is in any doubt counts as empty."""
 
 import contextlib
 import json
@@ -10,11 +10,11 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
-from . import option_variables
-from .codec import ShapeError, decode, encode
-from .deadline import Deadline, Overdue, Task
-from .formats.binary import BinaryFile, FormatError
-from .knowledge import data_file
+from ..base import option_variables
+from ..base.codec import ShapeError, decode, encode
+from ..base.deadline import Deadline, Overdue, Task
+from ..base.knowledge import PACKAGE, data_file
+from ..formats.binary import BinaryFile, FormatError
 
 T = TypeVar("T")
 
@@ -26,8 +26,8 @@ _PATIENCE, _SHARE = 1.0, 0.1
 _SETTLED_NS = 2 * 10**9
 # A library's build id is in its first page.
 _SAMPLE_BYTES = 4096
-_PACKAGE = os.path.dirname(os.path.abspath(__file__))
-_OWN_FOLDERS = ("", "facts", "formats", "probes")
+# The code that makes or decodes an entry.
+_OWN_FOLDERS = ("", "base", "facts", "formats", "probes")
 
 
 class Cache:
@@ -40,8 +40,8 @@ class Cache:
         self._used: dict[str, Any] = {}
 
     def load(self, deadline: Deadline) -> None:
-        if sys.platform == "linux" and not option_variables.switch("no_cache"):
-            with contextlib.suppress(OSError, Overdue):
+        if not option_variables.switch("no_cache"):
+            with contextlib.suppress(OSError, ImportError, RuntimeError, Overdue):
                 self._path, self._release, self._stored = Task(_find).result(_patience(deadline))
 
     def remember(self, kind: type[T], key: Iterable[str | None], compute: Callable[[], T]) -> T:
@@ -77,19 +77,21 @@ def _patience(deadline: Deadline) -> float:
 
 
 def _identity(status: os.stat_result) -> str | None:
-    if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+    changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+    if time.time_ns() - changed < _SETTLED_NS:
         return None
     return f"{status.st_ino:x}:{status.st_size:x}:{status.st_mtime_ns:x}:{status.st_ctime_ns:x}"
 
 
 def _find() -> tuple[str | None, str, dict[str, Any]]:
     """The file, a mark for this very copy of the doctor, and the entries."""
-    # As platformdirs would say, whose import costs a quarter of what the cache saves.
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    import platformdirs
+
+    base = platformdirs.user_cache_dir()
     # The base is never created: with our owner and mode, the engine's user might not be able to write it.
-    if not os.path.isabs(base) or os.stat(base).st_uid != os.geteuid():
+    if not os.path.isabs(base) or not _is_ours(os.stat(base)):
         return None, "", {}
-    folders = [*(os.path.join(_PACKAGE, name) for name in _OWN_FOLDERS), os.path.dirname(data_file("gpu.toml"))]
+    folders = [*(os.path.join(PACKAGE, name) for name in _OWN_FOLDERS), os.path.dirname(data_file("gpu.toml"))]
     own = [_identity(entry.stat()) for folder in folders for entry in os.scandir(folder) if entry.is_file()]
     if None in own:
         return None, "", {}
@@ -97,10 +99,15 @@ def _find() -> tuple[str | None, str, dict[str, Any]]:
     return path, f"{zlib.crc32(repr(own).encode()):x}", _read(path)
 
 
+def _is_ours(status: os.stat_result, but_not: int = 0) -> bool:
+    """On Windows the profile's access list keeps others out."""
+    return sys.platform == "win32" or (status.st_uid == os.geteuid() and not status.st_mode & but_not)
+
+
 def _read(path: str) -> dict[str, Any]:
     try:
         with BinaryFile(path) as file:
-            is_private = file.status.st_uid == os.geteuid() and not file.status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            is_private = _is_ours(file.status, but_not=stat.S_IWGRP | stat.S_IWOTH)
             data = file.read(0, file.size) if is_private and file.size <= MAX_BYTES else b""
         checksum, _, text = data.partition(b"\n")
         entries = json.loads(text) if checksum == _checksum(text) else None
@@ -116,7 +123,7 @@ def _write(path: str, entries: dict[str, Any]) -> None:
     # No temporary file, which a killed run would leave behind: the checksum guards a reader from half a write.
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(_checksum(text) + b"\n" + text)
 
 

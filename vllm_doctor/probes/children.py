@@ -7,11 +7,11 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from ..deadline import Deadline, Overdue, Task
-from ..errors import ProbeBroke
+from ..base.deadline import Deadline, Overdue, Task
+from ..contract import ProbeBroke
 
 _KEPT_OUTPUT = 2**20
 _EXIT_WAIT = 0.2
@@ -46,6 +46,7 @@ class Children:
         env: Mapping[str, str] | None = None,
         until: bytes | None = None,
         seconds: float = math.inf,
+        on_line: Callable[[str], None] | None = None,
     ) -> Finished:
         """Run to the end, or until the output holds `until`. Raises OSError if the program cannot start."""
         child = subprocess.Popen(
@@ -65,7 +66,7 @@ class Children:
                 if self._ended:
                     raise ProbeBroke("the run is over")
                 self._running.add(child)
-            status = self._wait(child, output, until, seconds)
+            status = self._wait(child, lambda: _read(child, output, until, on_line), seconds)
         finally:
             self._end(child)
         return Finished(output.decode("utf-8", "replace"), status)
@@ -77,13 +78,11 @@ class Children:
         for child in running:
             self._end(child)
 
-    def _wait(
-        self, child: "subprocess.Popen[bytes]", output: bytearray, until: bytes | None, seconds: float
-    ) -> int | None:
+    def _wait(self, child: "subprocess.Popen[bytes]", read: Callable[[], bool], seconds: float) -> int | None:
         # Give up a little early, so that the probe can still say what it was waiting for.
         deadline = Deadline(min(seconds, self._deadline.left - min(0.5, self._deadline.seconds / 10)))
         try:
-            if Task(lambda: _read(child, output, until)).result(deadline.left):
+            if Task(read).result(deadline.left):
                 return 0
             return child.wait(deadline.left)
         except (Overdue, subprocess.TimeoutExpired):
@@ -95,6 +94,7 @@ class Children:
             if child.returncode is None:
                 with contextlib.suppress(OSError):
                     if sys.platform == "win32":
+                        _kill_descendants(child.pid)
                         child.kill()
                     else:
                         os.killpg(child.pid, signal.SIGKILL)
@@ -105,11 +105,28 @@ class Children:
             child.wait(_EXIT_WAIT)
 
 
-def _read(child: "subprocess.Popen[bytes]", output: bytearray, until: bytes | None) -> bool:
+def _kill_descendants(pid: int) -> None:
+    """Windows has no process groups, and there a virtual environment's python.exe only starts the real one."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        for process in psutil.Process(pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+def _read(
+    child: "subprocess.Popen[bytes]", output: bytearray, until: bytes | None, on_line: Callable[[str], None] | None
+) -> bool:
     assert child.stdout
+    unfinished = b""
     with child.stdout as pipe:
         while chunk := pipe.read(2**16):
             output += chunk
+            if on_line:
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in lines:
+                    on_line(line.decode("utf-8", "replace"))
             del output[:-_KEPT_OUTPUT]
             if until and until in output:
                 return True

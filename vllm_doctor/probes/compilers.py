@@ -3,8 +3,7 @@
 import os
 import re
 
-from ..definitions import probe
-from ..errors import Skip
+from ..contract import Skip, probe
 from ..facts import Compilers
 from ..formats.text_file import list_folder, read_text
 from .context import Context

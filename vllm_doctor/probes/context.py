@@ -4,20 +4,23 @@ import functools
 import os
 import shutil
 import sys
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-from ..cache import Cache
-from ..deadline import Deadline
-from ..errors import Skip
+from ..base.deadline import Deadline
+from ..contract import Skip, Snapshot
+from ..facts import LostSign
 from ..formats.entry_points import EntryPoints
 from ..formats.ld_cache import LdCache
-from ..snapshot import Snapshot
+from .cache import Cache
 from .children import Children
-from .source_tree import SourceTree
+from .source.signs import Signs
+from .source.tree import SourceTree
 
 if TYPE_CHECKING:
     from .launch.command import Command
+
+T = TypeVar("T")
 
 
 class Subject(NamedTuple):
@@ -29,6 +32,8 @@ class Subject(NamedTuple):
     engine_args: Mapping[str, Any] | None = None
     online: bool = False
     deep: bool = False
+    kept_flags: frozenset[str] = frozenset()
+    rehearse: bool = False
 
 
 class Context:
@@ -42,10 +47,9 @@ class Context:
         self.cwd = subject.command.cwd if subject.command else ""
         self.children = Children(deadline, self.environ, self.cwd)
         self.cache = Cache()
-        # Arguments that the model's probes need and that no fact may hold.
-        self.private: dict[str, Any] = {}
         self._deadline = deadline
-        self._trees = functools.cache(SourceTree)
+        self._done: dict[object, Any] = {}
+        self._signs: dict[str, Signs] = {}
 
     @property
     def python(self) -> str:
@@ -57,11 +61,23 @@ class Context:
         return self._deadline.left
 
     @property
-    def vllm_source(self) -> SourceTree:
+    def vllm_signs(self) -> Signs:
         vllm = self.facts.install.vllm
         if vllm is None:
             raise Skip("vLLM is not installed.")
-        return self._trees(vllm.folder)
+        return self.signs_of("vllm", vllm.folder, vllm.version)
+
+    def signs_of(self, package: str, folder: str, version: str | None) -> Signs:
+        return self._signs.setdefault(package, Signs(package, SourceTree(folder), version))
+
+    def lost_signs(self) -> tuple[LostSign, ...]:
+        return tuple(sorted(sign for signs in [*self._signs.values()] for sign in [*signs.lost.values()]))
+
+    def once(self, work: Callable[["Context"], T]) -> T:
+        """For what several probes need and no fact may hold."""
+        if work not in self._done:
+            self._done[work] = work(self)
+        return cast(T, self._done[work])
 
     @functools.cached_property
     def ld_cache(self) -> LdCache:

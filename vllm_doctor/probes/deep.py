@@ -1,13 +1,11 @@
 """`--deep`: real imports, kernels and a compile, in the examined interpreter."""
 
-import sys
-
-from ..definitions import probe
-from ..errors import Skip
+from ..contract import Skip, probe
 from ..facts import Deep, Step
-from ..rules import attention
-from ..rules.build import installed_vllm, role_of
-from ..rules.gpus import gpus_if_known
+from ..predict import attention
+from ..predict.build import installed_vllm, role_of
+from ..predict.gpus import gpus_if_known
+from . import progress
 from .context import Context
 from .remote import ask
 
@@ -67,14 +65,10 @@ class _Run:
     def _step(self, step: Step, *arguments: str) -> bool:
         if any(earlier.timed_out for earlier in self._steps):
             return False
-        self._show(f"--deep: {step.title}...")
+        progress.show(f"--deep: {step.title}...")
         answers = ask(self._context.children, [self._context.python], "steps", step.kind, *arguments, env=self._env)
-        self._show("")
+        progress.show("")
         error = answers.values.get("error") if answers.complete else f"The process {answers.child.ending}"
         timed_out = answers.child.status is None
         self._steps.append(step._replace(error=error, answer=answers.values.get("answer", ""), timed_out=timed_out))
         return error is None
-
-    def _show(self, line: str) -> None:
-        if sys.stderr and sys.stderr.isatty():
-            print(f"\r{line:<60}\r", end="", file=sys.stderr, flush=True)

@@ -5,12 +5,11 @@ import sys
 from importlib.machinery import PathFinder
 from typing import Any
 
-from .. import versions
-from ..definitions import probe
-from ..errors import ProbeBroke, Skip
+from ..base import versions
+from ..contract import ProbeBroke, Skip, probe
 from ..facts import Driver, DriverLibrary, Gpu, GpuProcess, Stop
 from ..formats.text_file import list_folder
-from ..rules.build import COMPAT_SWITCH, may_run_on_cuda, says_yes
+from ..predict.build import COMPAT_SWITCH, may_run_on_cuda, says_yes
 from .context import Context
 from .driver_files import named_compat_folders
 from .remote import ask
@@ -76,9 +75,7 @@ def _is_cwd(entry: str) -> bool:
 
 def _compat_folder(context: Context) -> str | None:
     """The folder that vLLM's env_override.py puts first on the loader's path."""
-    if not says_yes(context.environ, COMPAT_SWITCH):
-        return None
-    if COMPAT_SWITCH not in context.facts.source.variables:
+    if not says_yes(context.environ, COMPAT_SWITCH) or not context.vllm_signs.has("compat-switch"):
         return None
     torch, candidates = context.facts.install.torch, named_compat_folders(context)
     if torch and torch.cuda:

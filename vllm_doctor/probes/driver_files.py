@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from ..definitions import probe
+from ..contract import probe
 from ..facts import CompatPackage, DriverFiles
 from ..formats.text_file import list_folder, read_text
 from .context import Context

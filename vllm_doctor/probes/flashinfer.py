@@ -5,10 +5,11 @@ import re
 from typing import NamedTuple
 
 from ..facts import FlashInfer, Interpreter, Version
-from ..formats.python_source import definition, string_constant
+from ..formats.python_source import string_constant
 from ..formats.text_file import list_folder, read_text
 from .context import Context
 from .folders import flashinfer_cache
+from .source.signs import Signs
 
 _WINDOWS_VARIABLES = ("CUDA_HOME", "CUDA_ROOT", "CUDA_PATH", "CUDA_LIB_PATH")
 
@@ -47,7 +48,7 @@ def describe(context: Context, python: Interpreter) -> FlashInfer:
         prebuilt=("flashinfer_jit_cache" in python.packages and not _is_ignored(context))
         or os.path.isdir(f"{folder}/data/aot/sampling"),
         compiled_before=_compiled_before(context, version),
-        cuda_floors=cuda_floors(folder),
+        cuda_floors=cuda_floors(context.signs_of("flashinfer", folder, version)),
         import_needs_root=bool(search and search.raises_without_root),
         import_needs_cudart=bool(search and search.raises_without_cudart),
     )
@@ -58,10 +59,9 @@ def _is_ignored(context: Context) -> bool:
     return "flashinfer-jit-cache" in packages.stale_flashinfer and not packages.flashinfer_refuses_stale
 
 
-def cuda_floors(folder: str) -> dict[str, Version]:
+def cuda_floors(signs: Signs) -> dict[str, Version]:
     """From messages such as "SM 12.x requires CUDA >= 12.9"; the keys become `12.x`, `12.0` or `12.1+`."""
-    function = definition(read_text(folder, "compilation_context.py"), "_normalize_cuda_arch")
-    messages = re.findall(r"""["']SM (\d+?)\.?([\dx]\+?) requires CUDA >= (\d+)\.(\d+)""", function)
+    messages = signs.found("toolkit-floors")
     return {f"{major}.{minor}": (int(first), int(second)) for major, minor, first, second in messages}
 
 

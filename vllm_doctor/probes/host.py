@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ..definitions import probe
+from ..contract import probe
 from ..facts import Host
 from ..formats.text_file import read_text
 from .context import Context

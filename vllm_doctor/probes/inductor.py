@@ -2,12 +2,11 @@
 
 import os
 
-from ..definitions import probe
-from ..errors import Skip
+from ..contract import Skip, probe
 from ..facts import Inductor
 from ..formats.python_source import definition
 from ..formats.text_file import read_text
-from ..rules.build import may_run_on_cpu
+from ..predict.build import may_run_on_cpu
 from .context import Context
 
 

@@ -3,8 +3,8 @@
 import os
 import re
 
-from .. import versions
-from ..definitions import probe
+from ..base import versions
+from ..contract import probe
 from ..facts import Install, Interpreter, Target, Torch, Vllm
 from ..formats import fatbin, shared_object
 from ..formats.binary import BinaryFile, FormatError
@@ -36,7 +36,7 @@ def install(context: Context) -> Install:
     extensions, foreign = _extensions(folder, python)
     version, tags = _version_and_tags(folder, python)
     asked_for_cpu = context.environ.get("VLLM_TARGET_DEVICE", "").lower() == "cpu"
-    if asked_for_cpu and "VLLM_TARGET_DEVICE" in read_text(folder, "platforms", "__init__.py"):
+    if asked_for_cpu and context.signs_of("vllm", folder, version).has("target-by-variable"):
         tags = {"cpu"}
     target = _target(tags, extensions, torch, python, bool(plugins))
     return Install(Vllm(folder, version, target, extensions, foreign), torch, shadow, plugins)

@@ -5,12 +5,12 @@ import shutil
 import sys
 from typing import TYPE_CHECKING
 
-from ..definitions import probe
-from ..errors import ProbeBroke, Skip, UsageError
+from ..base.errors import UsageError
+from ..contract import ProbeBroke, Skip, probe
 from ..facts import Interpreter
 from .context import Context
+from .in_child.interpreter import describe
 from .remote import ask
-from .travelling.interpreter import describe
 
 if TYPE_CHECKING:
     from .launch.command import Command

@@ -5,14 +5,13 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from .. import versions
-from ..definitions import probe
-from ..errors import Skip
+from ..base import versions
+from ..base.knowledge import known
+from ..contract import Skip, probe
 from ..facts import Interpreter, LinkFault, LinkKind, Links
 from ..formats.binary import FormatError
 from ..formats.python_source import definition
 from ..formats.text_file import list_folder, read_text
-from ..knowledge import known
 from .context import Context
 from .interpreter import skip_if_emulated
 from .loader import Loaded, Loader

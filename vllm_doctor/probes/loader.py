@@ -5,9 +5,9 @@ import functools
 import os
 import re
 
-from ..cache import fingerprint
 from ..formats.binary import BinaryFile, FormatError
 from ..formats.elf_dynamic import Dynamic
+from .cache import fingerprint
 from .context import Context
 
 _MAX_LIBRARIES = 400

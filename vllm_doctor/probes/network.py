@@ -1,10 +1,12 @@
 """The address and the interfaces by which other nodes will reach this one. Nothing is sent."""
 
 import contextlib
+import errno
+import socket
 
-from ..definitions import probe
+from ..base.knowledge import known
+from ..contract import probe
 from ..facts import Network
-from ..knowledge import known
 from .context import Context
 
 _OWN_VARIABLES = ("VLLM_HOST_IP", "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")
@@ -12,13 +14,13 @@ _OWN_VARIABLES = ("VLLM_HOST_IP", "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")
 
 @probe("network")
 def network(context: Context) -> Network:
-    import socket
+    import psutil
 
     names = (*_OWN_VARIABLES, *known("cluster")["must_agree"])
     variables = {name: context.environ[name] for name in names if context.environ.get(name)}
     address = variables.get("VLLM_HOST_IP") or _of_default_route()
     try:
-        interfaces = tuple(name for _, name in socket.if_nameindex())
+        interfaces = tuple(psutil.net_if_addrs())
     except OSError:
         interfaces = ()
     return Network(socket.gethostname(), address, address is None or _is_own(address), interfaces, variables)
@@ -26,8 +28,6 @@ def network(context: Context) -> Network:
 
 def _of_default_route() -> str | None:
     """As `get_ip` in vLLM. Connecting a UDP socket only looks the route up; these addresses are for documentation."""
-    import socket
-
     for family, outside in ((socket.AF_INET, "198.51.100.1"), (socket.AF_INET6, "2001:db8::1")):
         with contextlib.suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as unused:
             unused.connect((outside, 9))
@@ -37,9 +37,6 @@ def _of_default_route() -> str | None:
 
 def _is_own(address: str) -> bool:
     """A host name is not looked up, and gets the benefit of the doubt."""
-    import errno
-    import socket
-
     try:
         family, kind, _, _, place = socket.getaddrinfo(address, 0, 0, socket.SOCK_DGRAM, 0, socket.AI_NUMERICHOST)[0]
         with socket.socket(family, kind) as unused:

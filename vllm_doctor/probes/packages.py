@@ -5,26 +5,17 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..definitions import probe
-from ..facts import Interpreter, Packages, Violation
+from ..contract import probe
+from ..facts import Packages, Violation
 from ..formats.text_file import list_folder, read_text
-from ..knowledge import known
-from ..requirements import are_installed, is_too_new, meets, plainly_meets
+from ..predict.requirements import installed_pairs, violation
 from .context import Context
 
 _FOLDER = re.compile(r"([^-]+)-([^-]+)(?:-py[\d.]+)?\.(?:dist|egg)-info")
 _REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+) *(?:\[[^\]]*\])? *\(?([^;@()\n]*)\)? *(?:;(.*))?$", re.M)
-_PLAIN_MARKER = re.compile(r' *(platform_machine|python_version) *(==|>=|<=|<|>|!=) *"([\w.]+)" *')
 _NAMED = (
-    "torch",
-    "torchvision",
-    "transformers",
-    "numpy",
-    "flashinfer-python",
-    "flashinfer-cubin",
-    "flashinfer-jit-cache",
-    "nvidia-nccl-cu12",
-    "nvidia-nccl-cu13",
+    *("torch", "torchvision", "transformers", "numpy", "nvidia-nccl-cu12", "nvidia-nccl-cu13"),
+    *("flashinfer-python", "flashinfer-cubin", "flashinfer-jit-cache"),
 )
 _METADATA_BYTES = 2**15
 
@@ -36,7 +27,7 @@ class _Distribution(NamedTuple):
 
 @probe("packages")
 def packages(context: Context) -> Packages:
-    tree = context.vllm_source
+    signs = context.vllm_signs
     installed: dict[str, _Distribution] = {}
     duplicates: dict[str, tuple[str, ...]] = {}
     for entry in context.facts.interpreter.path:
@@ -50,28 +41,30 @@ def packages(context: Context) -> Packages:
         owner: _requirements(installed[owner]) for owner in ("vllm", "torch", "torchvision") if owner in installed
     }
     watched = {*requirements, *_NAMED, *(name for name, _, _ in requirements.get("vllm", ()))}
-    flashinfer = context.facts.interpreter.packages.get("flashinfer")
-    settings = read_text(flashinfer, "jit", "env.py") if (stale := _stale(context, installed)) and flashinfer else ""
+    stale = _stale(context, installed)
     found = {name: distribution.version for name, distribution in installed.items()}
     return Packages(
         versions={name: found[name] for name in _NAMED if name in found},
         torch_pin=next((wanted for name, wanted, _ in requirements.get("vllm", ()) if name == "torch"), None),
         violations=tuple(
-            violation
+            each
             for owner, listed in requirements.items()
-            for violation in _violations(context, owner, listed, installed)
-            if violation.package not in duplicates
+            for each in _violations(context, owner, listed, installed)
+            if each.package not in duplicates
         ),
         duplicates={name: both for name, both in duplicates.items() if name in watched and len(set(both)) > 1},
-        pairs=tuple(
-            pair["code"]
-            for pair in known("install")["pair"]
-            if are_installed(pair["packages"], found) and pair["sign"] in tree.read(pair["file"])
-        ),
+        pairs=tuple(filter(signs.has, installed_pairs(found))),
         stale_flashinfer=stale,
-        # Later releases catch their own error, and do without the package.
-        flashinfer_refuses_stale="does not match" in settings and "except RuntimeError" not in settings,
+        flashinfer_refuses_stale=bool(stale) and _refuses_stale(context, found["flashinfer-python"]),
     )
+
+
+def _refuses_stale(context: Context, version: str) -> bool:
+    """Later releases catch their own error, and do without the package."""
+    if folder := context.facts.interpreter.packages.get("flashinfer"):
+        signs = context.signs_of("flashinfer", folder, version)
+        return signs.has("refuses-other-version") and not signs.has("ignores-other-version")
+    return False
 
 
 def _canonical(name: str) -> str:
@@ -89,24 +82,14 @@ def _violations(
 ) -> Iterator[Violation]:
     for name, wanted, marker in listed:
         is_watched = owner == "vllm" or name.startswith("nvidia-" if owner == "torch" else "torch")
-        if not is_watched or _is_plainly_for_others(context.facts.interpreter, marker):
+        if not is_watched:
             continue
         if name not in installed:
-            # Other names provide some modules, and a marker is not worth its import.
+            # Other names provide some modules.
             if owner == "vllm" and not marker:
                 yield Violation(owner, name, wanted, None)
-        elif not meets(version := installed[name].version, wanted) and _applies(context, marker):
-            yield Violation(owner, name, wanted, version, is_too_new(version, wanted))
-
-
-def _is_plainly_for_others(python: Interpreter, marker: str) -> bool:
-    """Stock installs have such requirements, and should not pay for importing packaging."""
-    match = _PLAIN_MARKER.fullmatch(marker)
-    if match is None:
-        return False
-    if match[1] == "python_version":
-        return plainly_meets(python.version.rpartition(".")[0], match[2] + match[3]) is False
-    return match[2] == ("!=" if python.machine == match[3] else "==")
+        elif (unmet := violation(owner, name, wanted, installed[name].version)) and _applies(context, marker):
+            yield unmet
 
 
 def _applies(context: Context, marker: str) -> bool:

@@ -1,44 +1,37 @@
 """Whether the server can bind its address. We bind as vLLM does and never listen, so no one else is disturbed."""
 
 import errno
+import socket
 
-from ..definitions import probe
-from ..errors import Skip
+from ..contract import Skip, probe
 from ..facts import Port
-from ..rules.scope import given_launch
+from ..predict.scope import given_launch
 from .context import Context
-from .source_tree import OPENAI_SERVER
 
-_SERVER_FILES = ("entrypoints/launchers/launcher.py", OPENAI_SERVER)
 _TRIED_PORTS = 20
 
 
 @probe("port")
 def port(context: Context) -> Port:
     launch = given_launch(context.facts)
-    settings = launch.settings
+    settings, signs = launch.settings, context.vllm_signs
     if not launch.listens:
         raise Skip("This launch opens no server port.")
     host = "127.0.0.1" if settings.host == "localhost" else settings.host or ""
     if ":" not in host and host.strip("0123456789."):
         raise Skip(f"The name {host} is not looked up, as that would use the network.")
-    always_shares = "\n    sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT" in "".join(
-        map(context.vllm_source.read, _SERVER_FILES)
-    )
     address = f"[{host}]:{settings.port}" if ":" in host else f"{host or '0.0.0.0'}:{settings.port}"
     error = _bind(host, settings.port, shares=False)
     if error is None:
         return Port(address)
     later = range(max(settings.port, 8000) + 1, max(settings.port, 8000) + _TRIED_PORTS)
     free = next((number for number in later if _bind(host, number, shares=False) is None), None)
-    if error == "EADDRINUSE" and always_shares and _bind(host, settings.port, shares=True) is None:
+    if error == "EADDRINUSE" and _bind(host, settings.port, shares=True) is None and signs.has("shares-port"):
         return Port(address, None, True, free)
     return Port(address, error, False, free)
 
 
 def _bind(host: str, number: int, shares: bool) -> str | None:
-    import socket
-
     try:
         with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as server:
             server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -4,8 +4,7 @@ import os
 import sys
 from typing import Any
 
-from ..definitions import probe
-from ..errors import Skip
+from ..contract import Skip, probe
 from ..facts import Process
 from .context import Context
 from .interpreter import is_calling_python

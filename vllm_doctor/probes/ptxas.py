@@ -3,11 +3,10 @@
 import os
 from collections.abc import Iterator
 
-from ..definitions import probe
-from ..errors import Skip
+from ..contract import Skip, probe
 from ..facts import Ptxas, Version
-from ..rules.generations import BLACKWELL
-from ..rules.releases import first_toolkit
+from ..predict.generations import BLACKWELL
+from ..predict.releases import first_toolkit
 from .context import Context
 from .toolkit import tool_version
 

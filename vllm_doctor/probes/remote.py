@@ -1,16 +1,16 @@
-"""Running a module of `travelling` in an interpreter where we need not be installed."""
+"""Running a module of `in_child` in an interpreter where we need not be installed."""
 
 import ast
 import functools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .children import Children, Finished
-from .travelling.channel import DONE, MARKER
+from .in_child.channel import DONE, MARKER
 
-_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "travelling")
+_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "in_child")
 
 # The working directory leaves the path before any import: a json.py there is not ours to run.
 _BOOT = (
@@ -46,3 +46,20 @@ def ask(
     if "broke" in values:
         raise RuntimeError(values["broke"])
     return Answers(values, DONE in child.output, child)
+
+
+def follow(
+    children: Children,
+    python: str,
+    module: str,
+    *arguments: str,
+    env: Mapping[str, str],
+    hear: Callable[[dict[str, Any]], None],
+) -> Finished:
+    """For a child whose every message counts, and counts at once."""
+
+    def on_line(line: str) -> None:
+        if line.startswith(MARKER):
+            hear(ast.literal_eval(line.removeprefix(MARKER).strip()))
+
+    return children.run([python, "-c", _BOOT, _FOLDER, module, *arguments], env, DONE.encode(), on_line=on_line)

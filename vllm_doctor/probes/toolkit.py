@@ -4,9 +4,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from .. import versions
-from ..definitions import probe
-from ..errors import ProbeBroke
+from ..base import versions
+from ..contract import ProbeBroke, probe
 from ..facts import Interpreter, Toolkit, ToolkitFolder, Version
 from ..formats.text_file import list_folder, read_text
 from . import flashinfer

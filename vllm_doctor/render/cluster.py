@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..report import Report, Result
-from ..spelling import plural
+from ..base.spelling import plural
+from ..contract.results import Judgement, Result
 
 _NAMED = 3
 
 
-def grouped(report: Report, results: Iterable[Result]) -> list[Result]:
+def grouped(report: Judgement, results: Iterable[Result]) -> list[Result]:
     groups: dict[Result, list[str]] = {}
     for result in results:
         groups.setdefault(replace(result, node=None), []).append(result.node or "")
     return [replace(each, summary=f"[{_names(report, nodes)}] {each.summary}") for each, nodes in groups.items()]
 
 
-def tally(report: Report) -> str:
+def tally(report: Judgement) -> str:
     """Such as `62 nodes fit; node-17: driver.runtime`."""
     faults: dict[str, list[str]] = {}
     for result in report.results:
@@ -32,7 +32,7 @@ def tally(report: Report) -> str:
     return "; ".join(parts[: _NAMED + 1]) + ("; and more" if len(parts) > _NAMED + 1 else "")
 
 
-def _names(report: Report, nodes: Sequence[str]) -> str:
+def _names(report: Judgement, nodes: Sequence[str]) -> str:
     if len(nodes) == len(report.nodes) > 1:
         return "both nodes" if len(nodes) == 2 else f"all {len(nodes)} nodes"
     return ", ".join(nodes[:_NAMED]) + (f" and {len(nodes) - _NAMED} more" if len(nodes) > _NAMED else "")

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from ..report import NO_VERDICT, Report, Result
+from ..contract.results import NO_VERDICT, Judgement, Result
 from . import cluster
 
 
-def shown(report: Report, verbose: bool) -> list[Result]:
+def shown(report: Judgement, verbose: bool) -> list[Result]:
     """The problems, and any skipped check that was required."""
     if report.nodes:
         # An id that blocks for one node's fault is no reason to show it for the others.
@@ -18,7 +18,7 @@ def shown(report: Report, verbose: bool) -> list[Result]:
     return [r for r in report.results if verbose or r.status not in ("pass", "skip") or r.id in report.blocking]
 
 
-def verdict(report: Report) -> tuple[str, str]:
+def verdict(report: Judgement) -> tuple[str, str]:
     """A word, and a sentence with the counts."""
     if report.conclusion:
         return report.conclusion
@@ -33,4 +33,9 @@ def verdict(report: Report) -> tuple[str, str]:
         return "NOT BLOCKED", f"vLLM will not start, but --fail-on is never ({tally})."
     if report.exit_status == NO_VERDICT or "error" in counts:
         return "NO VERDICT", f"no check failed, but not all could run ({tally})."
+    if report.unjudged:
+        return (
+            "FIT SO FAR",
+            f"no check failed ({tally}). Not judged: the {', the '.join(each.what for each in report.unjudged)}.",
+        )
     return "FIT", f"no check failed ({tally})."

@@ -2,11 +2,10 @@
 
 import functools
 
-from ..errors import if_known
-from ..rules.cpu import feature_words
-from ..rules.gpus import counted, driver_words
-from ..snapshot import Snapshot
-from ..versions import sm
+from ..base.versions import sm
+from ..contract import Snapshot, if_known
+from ..predict.cpu import feature_words
+from ..predict.gpus import counted, driver_words
 
 _SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 _HEADLINE_FEATURES = ("avx2", "avx512f", "amx_tile", "asimd", "bf16", "sve", "sve2")

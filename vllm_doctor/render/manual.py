@@ -3,8 +3,8 @@
 import inspect
 from collections.abc import Iterable
 
-from ..definitions import Check
-from ..safe_text import printable
+from ..base.safe_text import printable
+from ..contract import Check
 
 
 def title(check: Check) -> str:

@@ -2,14 +2,14 @@
 
 import re
 
-from ..report import Report
+from ..contract.results import Judgement
 from .common import shown, verdict
 
 # Words that a renderer would link or mention even when they are escaped.
 _ACTIVE_WORD = re.compile(r"\S*(?:://|www\.|@|#\d)\S*")
 
 
-def render(report: Report, *, verbose: bool = False) -> str:
+def render(report: Judgement, *, verbose: bool = False) -> str:
     lines = ["## vllm_doctor report", "", f"**Host:** {escaped(report.host)}"]
     for note in report.notes:
         lines += ["", f"**Note:** {escaped(note)}"]

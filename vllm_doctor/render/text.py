@@ -2,7 +2,7 @@
 
 import textwrap
 
-from ..report import Report, Result
+from ..contract.results import Judgement, Result
 from .common import shown, verdict
 
 DEFAULT_WIDTH = 100
@@ -13,7 +13,7 @@ _VERDICT_COLOURS = {"FIT": _GREEN, "UNFIT": _RED, "CAUSE": _RED}
 _INDENT = " " * 6
 
 
-def render(report: Report, *, verbose: bool = False, colour: bool = False, width: int = DEFAULT_WIDTH) -> str:
+def render(report: Judgement, *, verbose: bool = False, colour: bool = False, width: int = DEFAULT_WIDTH) -> str:
     page = Page(colour, width)
     page.paragraph("Host  ", report.host, _DIM)
     for note in report.notes:

@@ -4,26 +4,25 @@ import datetime
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from . import versions
-from .assumptions import LIVE_CHECKS, Assumption
+from ..base import versions
+from ..base.deadline import Deadline
+from ..base.errors import UsageError
+from ..base.safe_text import cleaner
+from ..contract import Probe, ProbeBroke, Skip, Snapshot
+from ..contract.results import FIT, SCHEMA, UNFIT
+from ..facts import Install, Interpreter, Launch, Toolkit, Version
+from ..pipeline.collect import collect
+from ..pipeline.registry import Registry
+from ..predict import scope
+from ..predict.gpus import gpus_if_known
+from ..predict.model import config_if_known
+from ..probes.context import Context, Subject
+from ..probes.toolkit import find_toolkit
+from ..render.host_line import hardware_line
+from .assumptions import Assumption
+from .catalogue.best_release import best_of
 from .catalogue.builds import catalogue
-from .catalogue.named_releases import best_of
-from .catalogue.verdicts import OF_THE_BUILD, OF_THE_START, Judge, Verdict, install_command
-from .collect import collect
-from .deadline import Deadline
-from .definitions import Probe
-from .errors import ProbeBroke, Skip, UsageError
-from .facts import Install, Interpreter, Launch, Toolkit, Version
-from .probes.context import Context, Subject
-from .probes.toolkit import find_toolkit
-from .registry import Registry
-from .render.host_line import hardware_line
-from .report import FIT, SCHEMA, UNFIT
-from .rules import scope
-from .rules.gpus import gpus_if_known
-from .rules.model import config_if_known
-from .safe_text import cleaner
-from .snapshot import Snapshot
+from .catalogue.verdicts import Judge, Verdict, install_command
 
 
 class Advice(NamedTuple):
@@ -77,7 +76,7 @@ class Advice(NamedTuple):
 
 def advise(subject: Subject, assumed: Assumption | None, saved: Snapshot | None, deadline: Deadline) -> Advice:
     facts = saved or _collect(subject, assumed, deadline)
-    facts = _for_target(assumed.applied_to(facts), assumed) if assumed else facts
+    facts = _for_target(assumed.applied_to(facts, is_saved=bool(saved)), assumed) if assumed else facts
     try:
         python, launch = facts.interpreter, facts.launch
     except (Skip, ProbeBroke) as reason:
@@ -86,12 +85,12 @@ def advise(subject: Subject, assumed: Assumption | None, saved: Snapshot | None,
     if launch.given:
         notes += [note for note in scope.notes(facts) if note not in launch.remarks]
     else:  # What a wrapper will start is not known, so the advice is for any model.
-        facts = Snapshot({**facts.entries, "launch": Launch()})
+        facts = facts.replaced(launch=Launch())
         if launch.kind != "none":
             notes.append("This launch does not show vLLM's arguments, so the advice is for any model.")
     toolkit = None if assumed else facts.entries.get("toolkit")
-    checks = [each for each in (*OF_THE_BUILD, *OF_THE_START) if not (assumed and each in LIVE_CHECKS)]
-    judge = Judge(facts, checks, toolkit if isinstance(toolkit, Toolkit) and toolkit.nvcc else None)
+    usable = toolkit if isinstance(toolkit, Toolkit) and toolkit.nvcc else None
+    judge = Judge(facts, lambda check: check.advises and not (assumed and check.live), usable)
     verdicts = list(judge.newest_first()) if python.platform == "linux" else []
     if launch.given and verdicts:
         fit = judge.result(verdicts[0].build, "model.fit")
@@ -134,4 +133,4 @@ def _for_target(facts: Snapshot, assumed: Assumption) -> Snapshot:
     if not isinstance(python, Interpreter) or not assumed.gpu:
         return facts
     machine = "aarch64" if assumed.gpu.arm else python.machine if python.platform == "linux" else "x86_64"
-    return Snapshot({**facts.entries, "interpreter": python._replace(platform="linux", machine=machine)})
+    return facts.replaced(interpreter=python._replace(platform="linux", machine=machine))

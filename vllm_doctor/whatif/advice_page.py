@@ -2,18 +2,16 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ..catalogue.builds import catalogue
-from ..catalogue.verdicts import Verdict
-from ..knowledge import known
-from ..rules.releases import driver_for
-from ..safe_text import cleaner, printable
-from . import markdown
-from .text import Page
-
-if TYPE_CHECKING:
-    from ..advice import Advice
+from ..base.knowledge import known
+from ..base.safe_text import cleaner, printable
+from ..predict.releases import driver_for
+from ..render import markdown
+from ..render.text import Page
+from .advice import Advice
+from .catalogue.builds import catalogue
+from .catalogue.verdicts import Verdict
 
 _MOST_GROUPS = 3
 _STALE_DAYS = 60
@@ -25,7 +23,7 @@ class _Paragraph(NamedTuple):
     command: str | None = None
 
 
-def as_text(advice: "Advice", width: int) -> str:
+def as_text(advice: Advice, width: int) -> str:
     page = Page(False, width)
     for label, text, command in _paragraphs(advice):
         page.paragraph(f"{label:<9}", text)
@@ -33,14 +31,14 @@ def as_text(advice: "Advice", width: int) -> str:
     return "\n".join(page.lines)
 
 
-def as_markdown(advice: "Advice") -> str:
+def as_markdown(advice: Advice) -> str:
     lines = ["## vllm_doctor advice"]
     for label, text, command in _paragraphs(advice):
         lines += ["", f"**{label}:** {markdown.escaped(text)}", *(markdown.fenced(command) if command else ())]
     return "\n".join(lines)
 
 
-def _paragraphs(advice: "Advice") -> Iterator[_Paragraph]:
+def _paragraphs(advice: Advice) -> Iterator[_Paragraph]:
     guides, best = known("install")["guides"], advice.best
     yield _Paragraph("Host", advice.host)
     yield from (_Paragraph("Note", note) for note in advice.notes)
@@ -76,7 +74,7 @@ def _paragraphs(advice: "Advice") -> Iterator[_Paragraph]:
     )
 
 
-def _groups(label: str, advice: "Advice", verdicts: list[Verdict]) -> Iterator[_Paragraph]:
+def _groups(label: str, advice: Advice, verdicts: list[Verdict]) -> Iterator[_Paragraph]:
     """Releases that are stopped by the same thing, in the words for the newest of them."""
     groups: dict[tuple[str, str | None], list[Verdict]] = {}
     for verdict in verdicts:
@@ -87,7 +85,7 @@ def _groups(label: str, advice: "Advice", verdicts: list[Verdict]) -> Iterator[_
         yield _Paragraph(label, f"{_ranges(advice, group)}. {example}{summary}")
 
 
-def _ranges(advice: "Advice", group: list[Verdict]) -> str:
+def _ranges(advice: Advice, group: list[Verdict]) -> str:
     names = {each.build.vllm for each in group}
     runs = itertools.groupby((each.build.vllm for each in reversed(advice.verdicts)), names.__contains__)
     spans = (list(run) for is_in, run in runs if is_in)

@@ -3,24 +3,17 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
 
-from . import option_variables, versions
-from .definitions import Probe
-from .errors import Skip, UsageError, if_known
-from .facts import Compilers, Driver, DriverLibrary, Gpu, Host
+from ..base import option_variables, versions
+from ..base.errors import UsageError
+from ..base.knowledge import known
+from ..base.sizes import gib
+from ..contract import Probe, Skip, Snapshot, if_known
+from ..facts import Compilers, Driver, DriverLibrary, Gpu, Host
+from ..predict.mask import VARIABLE as MASK_VARIABLE
+from ..probes.context import Context
 from .hardware_names import MAX_GPUS, NamedDriver, NamedGpu, read_driver, read_gpu
-from .knowledge import known
-from .probes.context import Context
-from .rules.mask import VARIABLE as MASK_VARIABLE
-from .rules.sizes import gib
-from .snapshot import Snapshot
 
 T = TypeVar("T")
-
-# What these look at is the machine as it is now.
-LIVE_CHECKS = (
-    *("driver.available", "driver.init", "gpu.health", "gpu.visible", "gpu.memory"),
-    *("host.port", "host.limits", "host.disk", "host.shm", "host.memory"),
-)
 
 
 class Assumption(NamedTuple):
@@ -28,9 +21,8 @@ class Assumption(NamedTuple):
     driver: NamedDriver | None
 
     @property
-    def unjudged(self) -> dict[str, str]:
-        """The checks that are left out, and the option that does it."""
-        return dict.fromkeys(LIVE_CHECKS, "--assume-gpu" if self.gpu else "--assume-driver")
+    def option(self) -> str:
+        return "--assume-gpu" if self.gpu else "--assume-driver"
 
     def probes(self, probes: Mapping[str, Probe]) -> dict[str, Probe]:
         """With a driver that shows the assumed hardware. The real one is asked only for what is not stated."""
@@ -61,10 +53,10 @@ class Assumption(NamedTuple):
             Gpu(each.name, each.uuid, each.capability, each.multiprocessors, memory=each.memory) for each in found
         )
 
-    def applied_to(self, facts: Snapshot) -> Snapshot:
+    def applied_to(self, facts: Snapshot, is_saved: bool) -> Snapshot:
         """Leaves out what is true of this machine alone: its choice of GPUs, and that it has no driver to link with."""
         entries = dict(facts.entries)
-        if "driver" in entries:
+        if "driver" in entries and (is_saved or not isinstance(entries["driver"], Driver)):
             entries["driver"] = self.driver_fact(if_known(lambda: facts.driver), facts)
             if entries["driver"] is None:
                 raise UsageError("--assume-driver needs --assume-gpu here, as no GPU answers")
@@ -89,8 +81,10 @@ class Assumption(NamedTuple):
         return f"Assumed: {'; '.join(parts)}."
 
 
-def assumption(gpu: object, driver: object) -> Assumption | None:
+def assumption(gpu: object, driver: object, is_deep: bool = False) -> Assumption | None:
     stated = Assumption(_read(read_gpu, gpu, "assume_gpu"), _read(read_driver, driver, "assume_driver"))
+    if any(stated) and is_deep:
+        raise UsageError("--deep runs code on this host's GPUs, so it cannot go with --assume-gpu or --assume-driver")
     return stated if any(stated) else None
 
 

@@ -3,13 +3,13 @@
 import re
 from typing import NamedTuple
 
-from . import versions
-from .errors import UsageError
-from .facts import Gpu, Version
-from .knowledge import known
-from .rules.releases import cuda_of
-from .rules.sizes import MIB
-from .spelling import nearest
+from ..base import versions
+from ..base.errors import UsageError
+from ..base.knowledge import known
+from ..base.sizes import MIB
+from ..base.spelling import nearest
+from ..facts import Gpu, Version
+from ..predict.releases import cuda_of
 
 MAX_GPUS = 1024
 _LONGEST_NAME = 100

@@ -1,16 +1,11 @@
-from collections.abc import Iterator
-
-from ...definitions import check
+from ...contract import Findings, Fix, Snapshot, check, fail, passed, problem, warn
 from ...facts import Difference
-from ...findings import Finding, fail, passed, problem, warn
 from ...fixes.shell import pip_install, set_variables, unset_variable
-from ...report import Fix
-from ...rules.cluster import UNSET, peers_of
-from ...snapshot import Snapshot
+from ...predict.cluster import UNSET, peers_of
 
 
-@check("cluster.consistency")
-def consistency(facts: Snapshot) -> Iterator[Finding]:
+@check("cluster.consistency", order=220, nodes="answering")
+def consistency(facts: Snapshot) -> Findings:
     """The nodes agree in versions, in the model's files, and in the variables that choose for every rank.
 
     The odd node is the one that differs from most; in a tie, from the first.

@@ -1,18 +1,13 @@
-from collections.abc import Iterator
-
-from ...definitions import check
+from ...contract import Finding, Findings, Fix, Snapshot, check, fail, passed, warn
 from ...facts import Network, Peers
-from ...findings import Finding, fail, passed, warn
 from ...fixes.shell import set_variables
-from ...report import Fix
-from ...rules.cluster import peers_of
-from ...snapshot import Snapshot
+from ...predict.cluster import peers_of
 
 _SHOWN = 4
 
 
-@check("cluster.network")
-def network(facts: Snapshot) -> Iterator[Finding]:
+@check("cluster.network", order=230, nodes="engine")
+def network(facts: Snapshot) -> Findings:
     """The nodes can reach each other at the addresses and interfaces that vLLM will use.
 
     A node's address is `VLLM_HOST_IP`, else that of its default route.
@@ -84,7 +79,7 @@ def _set_address(facts: Snapshot, peers: Peers) -> Fix:
     return Fix("On each node, set VLLM_HOST_IP to its own address, before Ray or vLLM starts there.", command)
 
 
-def _interfaces(own: Network) -> Iterator[Finding]:
+def _interfaces(own: Network) -> Findings:
     for variable, finds_one in (("NCCL_SOCKET_IFNAME", _nccl_finds_one), ("GLOO_SOCKET_IFNAME", _gloo_finds_all)):
         value = own.variables.get(variable)
         if value and own.interfaces and not finds_one(value, own.interfaces):

@@ -1,15 +1,9 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import ProbeBroke
-from ...findings import Finding, fail, passed, warn
-from ...report import Fix
-from ...rules.cluster import peers_of
-from ...snapshot import Snapshot
+from ...contract import Findings, Fix, ProbeBroke, Snapshot, check, fail, passed, warn
+from ...predict.cluster import peers_of
 
 
-@check("cluster.nodes")
-def nodes(facts: Snapshot) -> Iterator[Finding]:
+@check("cluster.nodes", order=10, needs_engine=False, nodes="all")
+def nodes(facts: Snapshot) -> Findings:
     """Each node of the cluster answers.
 
     - `node-hangs`: Ray counts it as alive, and it ran no task by the deadline. vLLM would wait for it.

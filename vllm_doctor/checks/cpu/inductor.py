@@ -1,24 +1,18 @@
-from collections.abc import Iterator
-
-from ... import versions
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, passed, problem
+from ...base import versions
+from ...base.knowledge import known
+from ...contract import Findings, Fix, Skip, Snapshot, check, passed, problem
 from ...fixes.shell import flag
-from ...knowledge import known
-from ...report import Fix
-from ...rules.build import compiles, installed_vllm, may_run_on_cpu
-from ...rules.model import config_if_known
-from ...snapshot import Snapshot
+from ...predict.build import compiles, installed_vllm, may_run_on_cpu
+from ...predict.model import config_if_known
 
 
-@check("cpu.inductor", needs=("inductor", "model"))
-def inductor(facts: Snapshot) -> Iterator[Finding]:
+@check("cpu.inductor", needs=("inductor", "model"), order=310, on_collect_env=True, refuted_by="canary")
+def inductor(facts: Snapshot) -> Findings:
     """torch.compile can build this vLLM's models for the CPU.
 
     Before torch 2.12, Inductor writes C++ that calls a `VecMask` constructor that does not exist, on any CPU. In
     vLLM the trigger is the interleaved rotary embedding of Qwen3-VL and its kin. The check looks for the faulty line
-    in torch's source and for the trigger in vLLM's, and goes by their versions only where a file does not tell.
+    in torch's source and for the trigger in vLLM's, and goes by torch's version where its file does not tell.
 
     - `vecmask`: both are there. It fails for a model with `mrope_interleaved`, and warns if no model was read.
 

@@ -1,20 +1,16 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from ... import versions
-from ...definitions import check
-from ...errors import Skip
+from ...base import versions
+from ...base.knowledge import known
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed, warn
 from ...facts import Library
-from ...findings import Finding, fail, passed, warn
 from ...fixes.shell import flag
-from ...knowledge import known
-from ...report import Fix
-from ...rules.build import installed_vllm, may_run_on_cpu
-from ...rules.cpu import feature_words, vector_summary
-from ...snapshot import Snapshot
+from ...predict.build import installed_vllm, may_run_on_cpu
+from ...predict.cpu import feature_words, vector_summary
 
 
-@check("cpu.vector")
-def vector(facts: Snapshot) -> Iterator[Finding]:
+@check("cpu.vector", order=300, on_collect_env=True)
+def vector(facts: Snapshot) -> Findings:
     """The CPU has the vector instructions that this CPU build of vLLM was compiled for.
 
     Without them the process dies of "Illegal instruction", with no traceback. Every x86 build needs AVX2, and every
@@ -80,9 +76,7 @@ def _flags(library: Library | None) -> set[str]:
     return {part for flag in flags for part in flag.lstrip("-").split("+")}
 
 
-def _partly_missing(
-    facts: Snapshot, flags: set[str], has: set[str], evidence: list[str], rebuild: Fix
-) -> Iterator[Finding]:
+def _partly_missing(facts: Snapshot, flags: set[str], has: set[str], evidence: list[str], rebuild: Fix) -> Findings:
     for option, entry in known("cpu")["partly_required"].items():
         is_bf16 = entry["feature"].endswith("bf16")
         if option not in flags or entry["feature"] in has or (is_bf16 and _avoids_bf16(facts)):

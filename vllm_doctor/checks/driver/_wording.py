@@ -2,13 +2,11 @@
 
 import posixpath
 
+from ...base.knowledge import known
+from ...contract import Finding, Fix, Snapshot, fail
 from ...facts import Stop
-from ...findings import Finding, fail
 from ...fixes.driver import KERNEL_LOG
 from ...fixes.shell import set_variables, unset_variable
-from ...knowledge import known
-from ...report import Fix
-from ...snapshot import Snapshot
 
 
 def error_words(library: str, status: int | None) -> str:

@@ -1,28 +1,23 @@
 import re
 import shlex
-from collections.abc import Iterator
 
-from ...definitions import check
-from ...errors import Skip, if_known
+from ...base.knowledge import known
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, if_known, passed
 from ...facts import DriverLibrary
-from ...findings import Finding, fail, passed
 from ...fixes.driver import KERNEL_LOG
 from ...fixes.shell import prepend_library_path
-from ...knowledge import known
-from ...report import Fix
-from ...rules.build import skip_other_devices
-from ...rules.gpus import driver_words
-from ...rules.releases import driver_for
-from ...rules.runtime import runtime_major
-from ...snapshot import Snapshot
+from ...predict.build import skip_other_devices
+from ...predict.gpus import driver_words
+from ...predict.releases import driver_for
+from ...predict.runtime import runtime_major
 from ._wording import error_words, library_path_without, stopped
 
 _NO_PERMISSION, _NOT_LOADED, _BLOCKED, _MISMATCH = 4, 9, 17, 18
 _CUDA_STUB = 34
 
 
-@check("driver.available", needs="driver")
-def available(facts: Snapshot) -> Iterator[Finding]:
+@check("driver.available", needs="driver", order=80, live=True, advises="start")
+def available(facts: Snapshot) -> Findings:
     """The NVIDIA driver can be reached, and lists a GPU.
 
     A child of the examined Python loads NVML and libcuda through the loader's usual search, as the engine will.

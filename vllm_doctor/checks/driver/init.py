@@ -1,24 +1,19 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, fail, passed
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed
+from ...contract.results import Scope
 from ...fixes.driver import KERNEL_LOG, nvidia_smi
 from ...fixes.shell import unset_variable
-from ...report import Fix, Scope
-from ...rules.build import COMPAT_SWITCH, skip_other_devices
-from ...rules.gpus import driver_words
-from ...rules.mask import VARIABLE as MASK_VARIABLE
-from ...rules.mask import read_mask
-from ...rules.releases import branch_of
-from ...snapshot import Snapshot
+from ...predict.build import COMPAT_SWITCH, skip_other_devices
+from ...predict.gpus import driver_words
+from ...predict.mask import VARIABLE as MASK_VARIABLE
+from ...predict.mask import read_mask
+from ...predict.releases import branch_of
 from ._wording import error_words, library_path_without, stopped
 
 _NO_DEVICE, _INVALID_DEVICE, _NOT_READY, _MISMATCH, _COMPAT_UNSUPPORTED = 100, 101, 802, 803, 804
 
 
-@check("driver.init", needs="driver", after="driver.available")
-def init(facts: Snapshot) -> Iterator[Finding]:
+@check("driver.init", needs="driver", after="driver.available", order=90, live=True, advises="start")
+def init(facts: Snapshot) -> Findings:
     """CUDA initialises.
 
     `nvidia-smi` can work on a host where CUDA does not, so a child process calls `cuInit` itself.

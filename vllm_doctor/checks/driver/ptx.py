@@ -1,20 +1,16 @@
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from ... import versions
-from ...definitions import check
-from ...errors import Skip
+from ...base import versions
+from ...contract import Finding, Findings, Skip, Snapshot, check, passed, problem
 from ...facts import Library, Version
-from ...findings import Finding, passed, problem
 from ...fixes.driver import newer_cuda
 from ...fixes.engine import ways_round
 from ...fixes.packages import AnotherRelease
-from ...rules import kernels
-from ...rules.build import cuda_vllm
-from ...rules.gpus import VisibleGpu, driver_cuda, driver_words, gpus_that_count
-from ...rules.reach import Reach, outcome, reach
-from ...rules.releases import cuda_for_ptx
-from ...snapshot import Snapshot
+from ...predict import kernels
+from ...predict.build import cuda_vllm
+from ...predict.gpus import VisibleGpu, driver_cuda, driver_words, gpus_that_count
+from ...predict.reach import Reach, outcome, reach
+from ...predict.releases import cuda_for_ptx
 
 
 class _Blocked(NamedTuple):
@@ -28,8 +24,16 @@ class _Blocked(NamedTuple):
     reach: Reach
 
 
-@check("driver.ptx", needs=("driver", "model", "engine", "support"), after=("driver.runtime", "gpu.arch"))
-def ptx(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "driver.ptx",
+    needs=("driver", "model", "engine", "support"),
+    after=("driver.runtime", "gpu.arch"),
+    order=280,
+    on_collect_env=True,
+    advises="build",
+    refuted_by=("matmul", "kernel", "attention"),
+)
+def ptx(facts: Snapshot) -> Findings:
     """The driver can compile the PTX that this GPU depends on.
 
     Where a library has no machine code for a GPU, the driver compiles its PTX, but only up to the driver's own CUDA

@@ -1,25 +1,27 @@
-from collections.abc import Iterator
-
-from ... import versions
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, fail, passed, warn
+from ...base import versions
+from ...base.knowledge import known
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed, warn
 from ...fixes.driver import newer_cuda
 from ...fixes.packages import AnotherRelease
 from ...fixes.shell import set_variables
-from ...knowledge import known
-from ...report import Fix
-from ...rules import start_method
-from ...rules.build import cuda_vllm
-from ...rules.gpus import driver_cuda, driver_words
-from ...rules.kernels import groups
-from ...rules.releases import cuda_for_ptx, cuda_of, driver_for
-from ...rules.runtime import runtime_users
-from ...snapshot import Snapshot
+from ...predict import start_method
+from ...predict.build import cuda_vllm
+from ...predict.gpus import driver_cuda, driver_words
+from ...predict.kernels import cuda_for_all_ptx
+from ...predict.releases import cuda_of, driver_for
+from ...predict.runtime import runtime_users
 
 
-@check("driver.runtime", needs=("driver", "process"), after=("install.build", "driver.init"))
-def runtime(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "driver.runtime",
+    needs=("driver", "process"),
+    after=("install.build", "driver.init"),
+    order=120,
+    on_collect_env=True,
+    advises="build",
+    refuted_by="matmul",
+)
+def runtime(facts: Snapshot) -> Findings:
     """The driver is new enough for the CUDA runtime of torch and vLLM.
 
     Only the major release counts: a build for CUDA 12.8 runs on a 12.4 driver, and one for CUDA 13 needs driver 580.
@@ -37,7 +39,8 @@ def runtime(facts: Snapshot) -> Iterator[Finding]:
     evidence = [f"{sentence}." for sentence, major in users.items() if major == needed]
     if needed > has[0]:
         guide = known("install")["guides"]["gpu"]
-        advised = _release_for_everything(facts, needed)
+        # A release that also compiles vLLM's PTX, so that one upgrade is enough.
+        advised = max((needed, 0), cuda_for_all_ptx(facts.binaries.vllm) or (0, 0))
         if advised > (needed, 0):
             evidence.append(f"Some of vLLM's kernels are PTX, which needs CUDA {versions.dotted(advised)}.")
         yield fail(
@@ -61,12 +64,6 @@ def runtime(facts: Snapshot) -> Iterator[Finding]:
             fixes=[Fix("Have vLLM spawn its engine.", set_variables(facts, **{start_method.VARIABLE: "spawn"}))],
         )
     yield passed(f"CUDA {needed} builds run on {driver_words(facts)}.", evidence=evidence)
-
-
-def _release_for_everything(facts: Snapshot, major: int) -> tuple[int, int]:
-    """Advise a release that also compiles vLLM's PTX, so that one upgrade is enough."""
-    isas = (group.ptx_isa for library in facts.binaries.vllm for group in groups(library) if group.ptx_isa)
-    return max([(major, 0), *map(cuda_for_ptx, isas)])
 
 
 def _runs_without_exec(facts: Snapshot) -> bool:

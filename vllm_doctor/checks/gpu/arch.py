@@ -1,21 +1,17 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ... import versions
-from ...definitions import check
-from ...errors import Skip
+from ...base import versions
+from ...base.knowledge import known
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, passed, problem
 from ...facts import KernelGroup, Library, Version
-from ...findings import Finding, passed, problem
 from ...fixes.engine import use_only, ways_round
 from ...fixes.packages import AnotherRelease
 from ...fixes.shell import pip_install
-from ...knowledge import known
-from ...report import Fix
-from ...rules import kernels
-from ...rules.build import cuda_vllm
-from ...rules.gpus import VisibleGpu, counted, gpus_that_count, one_of_each_kind, visible_gpus
-from ...rules.reach import Reach, outcome, reach
-from ...snapshot import Snapshot
+from ...predict import kernels
+from ...predict.build import cuda_vllm
+from ...predict.gpus import VisibleGpu, counted, gpus_that_count, one_of_each_kind, visible_gpus
+from ...predict.reach import Reach, outcome, reach
 
 
 class _Gap(NamedTuple):
@@ -27,8 +23,16 @@ class _Gap(NamedTuple):
     reach: Reach
 
 
-@check("gpu.arch", needs=("driver", "model", "engine", "support"), after=("install.build", "gpu.visible"))
-def arch(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "gpu.arch",
+    needs=("driver", "model", "engine", "support"),
+    after=("install.build", "gpu.visible"),
+    order=270,
+    on_collect_env=True,
+    advises="build",
+    refuted_by=("matmul", "kernel", "attention"),
+)
+def arch(facts: Snapshot) -> Findings:
     """torch and vLLM hold code for each visible GPU.
 
     Without it the first kernel ends in "no kernel image is available for execution on the device". The check reads

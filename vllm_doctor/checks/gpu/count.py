@@ -1,29 +1,25 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
+from ...base.spelling import plural
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed, problem, warn
 from ...facts import Peers
-from ...findings import Finding, fail, passed, problem, warn
 from ...fixes.shell import flag, unset_variable
-from ...report import Fix
-from ...rules.build import skip_other_devices
-from ...rules.cluster import peers_if_known
-from ...rules.gpus import counted, visible_gpus
-from ...rules.mask import VARIABLE
-from ...rules.model import config_if_known
-from ...rules.parallel import has_external_balancer, local_replicas, placed_by, world_size
-from ...rules.scope import given_launch
-from ...rules.sharding import even_sizes
-from ...snapshot import Snapshot
-from ...spelling import plural
+from ...predict.build import skip_other_devices
+from ...predict.gpus import counted, visible_gpus
+from ...predict.mask import VARIABLE
+from ...predict.model import config_if_known
+from ...predict.parallel import has_external_balancer, local_replicas, placed_by, world_size
+from ...predict.scope import given_launch
+from ...predict.sharding import even_sizes
 
 
 @check(
     "gpu.count",
     needs=("driver", "engine", "environment", "model", "support"),
     after=("gpu.visible", "launch.arguments"),
+    order=180,
+    required_by_name=True,
+    advises="start",
 )
-def count(facts: Snapshot) -> Iterator[Finding]:
+def count(facts: Snapshot) -> Findings:
     """There is a GPU for each of the launch's workers on this host.
 
     That is the product of the tensor, pipeline and prefill-context sizes, times the data-parallel replicas that run
@@ -41,11 +37,10 @@ def count(facts: Snapshot) -> Iterator[Finding]:
     """
     launch = given_launch(facts)
     skip_other_devices(facts)
-    peers = peers_if_known(facts)
-    if peers and (placed_by(launch) == "Ray" or launch.settings.nnodes > 1):
-        yield from _whole_launch(facts, peers)
-    if placer := placed_by(launch):
-        yield passed(f"The workers get their GPUs from {placer}, on any host.")
+    if facts.peers and (placed_by(launch) == "Ray" or launch.settings.nnodes > 1):
+        yield from _whole_launch(facts, facts.peers)
+    if who := placed_by(launch):
+        yield passed(f"The workers get their GPUs from {who}, on any host.")
         return
     if launch.workers == 0:
         yield passed("This launch runs no worker on this host.")
@@ -85,7 +80,7 @@ def count(facts: Snapshot) -> Iterator[Finding]:
     )
 
 
-def _whole_launch(facts: Snapshot, peers: Peers) -> Iterator[Finding]:
+def _whole_launch(facts: Snapshot, peers: Peers) -> Findings:
     launch, settings = facts.launch, facts.launch.settings
     needed = world_size(settings) * (1 if has_external_balancer(settings) else settings.data_parallel_size)
     if settings.nnodes > peers.nodes:
@@ -98,7 +93,7 @@ def _whole_launch(facts: Snapshot, peers: Peers) -> Iterator[Finding]:
     elif needed > peers.gpus:
         summary = f"The launch needs {needed} GPUs, and the cluster has {peers.gpus}, on {plural(peers.nodes, 'node')}."
         yield fail("too-few-gpus", summary, scope="node", fixes=[Fix("Add nodes, or lower the parallel sizes.")])
-    elif peers.asks_for_no_placer and "gpu-count" in facts.engine.refusals:
+    elif peers.assumes_ray and "gpu-count" in facts.engine.refusals:
         yield problem(
             "no-placer",
             f"The launch needs {needed} GPUs and no node has over {peers.most_gpus}; vLLM stays on one unless told.",

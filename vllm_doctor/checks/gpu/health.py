@@ -1,23 +1,17 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
+from ...base.spelling import plural
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed, problem, warn
 from ...facts import Gpu
-from ...findings import Finding, fail, passed, problem, warn
 from ...fixes.driver import KERNEL_LOG, nvidia_smi
 from ...fixes.engine import pin_gpus
-from ...report import Fix
-from ...rules.build import skip_other_devices
-from ...rules.gpus import VisibleGpu, gpus_if_known, holders, nvml_entry
-from ...rules.parallel import placed_by
-from ...snapshot import Snapshot
-from ...spelling import plural
+from ...predict.build import skip_other_devices
+from ...predict.gpus import VisibleGpu, gpus_if_known, holders, nvml_entry
+from ...predict.parallel import placed_by
 
 _PROHIBITED, _EXCLUSIVE = 2, 3
 
 
-@check("gpu.health", needs="driver", after="driver.available")
-def health(facts: Snapshot) -> Iterator[Finding]:
+@check("gpu.health", needs="driver", after="driver.available", order=100, live=True, required_by_name=True)
+def health(facts: Snapshot) -> Findings:
     """The GPUs answer, may be used, and report no memory errors.
 
     - `gpu-lost`: NVML cannot reach a GPU. vLLM asks it about every GPU when it is imported, so one that the launch does
@@ -52,7 +46,7 @@ def _is_closed(gpu: Gpu | None) -> bool:
     return gpu is not None and (gpu.compute_mode == _PROHIBITED or (gpu.compute_mode == _EXCLUSIVE and bool(others)))
 
 
-def _of_one(facts: Snapshot, gpu: VisibleGpu, entry: Gpu, gpus: list[VisibleGpu]) -> Iterator[Finding]:
+def _of_one(facts: Snapshot, gpu: VisibleGpu, entry: Gpu, gpus: list[VisibleGpu]) -> Findings:
     if _is_closed(entry):
         open_gpus = [other for other in gpus if not _is_closed(nvml_entry(facts, other.uuid))]
         fixes = [Fix("Stop that process, or let the GPU be shared.", nvidia_smi([entry], "-c", "DEFAULT"))]

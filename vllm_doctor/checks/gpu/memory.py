@@ -1,22 +1,24 @@
 import math
-from collections.abc import Iterator
 
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, passed, problem
+from ...base.sizes import gib
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, passed, problem
 from ...fixes.engine import pin_gpus
 from ...fixes.shell import flag
-from ...report import Fix
-from ...rules.build import cuda_vllm
-from ...rules.gpus import VisibleGpu, holders, nvml_entry, used_gpus, visible_gpus
-from ...rules.memory import CONTEXT_BYTES, free_memory_counts, has_extensible_cache, reserved, utilization
-from ...rules.parallel import placed_by
-from ...rules.sizes import gib
-from ...snapshot import Snapshot
+from ...predict.build import cuda_vllm
+from ...predict.gpus import VisibleGpu, holders, nvml_entry, used_gpus, visible_gpus
+from ...predict.memory import CONTEXT_BYTES, free_memory_counts, has_extensible_cache, reserved, utilization
+from ...predict.parallel import placed_by
 
 
-@check("gpu.memory", needs=("driver", "engine"), after=("gpu.visible", "gpu.health", "gpu.count"))
-def memory(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "gpu.memory",
+    needs=("driver", "engine"),
+    after=("gpu.visible", "gpu.health", "gpu.count"),
+    order=360,
+    live=True,
+    required_by_name=True,
+)
+def memory(facts: Snapshot) -> Findings:
     """Each GPU that the launch uses has as much memory free as vLLM reserves.
 
     From 0.9.1 a worker refuses to start with less than `--gpu-memory-utilization` of the whole GPU free. Releases with
@@ -33,8 +35,8 @@ def memory(facts: Snapshot) -> Iterator[Finding]:
     if "free-memory" not in facts.engine.refusals or has_extensible_cache(facts):
         yield passed("This start takes what memory is free, and demands no share of it.")
         return
-    if placer := placed_by(facts.launch) or ("VLLM_DP_SIZE" in facts.host.variables and "the script"):
-        raise Skip(f"Which GPUs are used is up to {placer}.")
+    if who := placed_by(facts.launch) or ("VLLM_DP_SIZE" in facts.host.variables and "the script"):
+        raise Skip(f"Which GPUs are used is up to {who}.")
     gpus = used_gpus(facts)
     spare = {gpu: _spare(facts, gpu) for gpu in gpus if gpu.memory and gpu.free_memory is not None}
     if gpus and not spare:

@@ -1,22 +1,16 @@
-from collections.abc import Iterator
-
-from ... import versions
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, fail, passed, warn
+from ...base import versions
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed, warn
 from ...fixes.driver import KERNEL_LOG
 from ...fixes.engine import pin_gpus
 from ...fixes.shell import set_variables, unset_variable
-from ...report import Fix
-from ...rules.build import skip_other_devices
-from ...rules.gpus import VisibleGpu, counted, visible_gpus
-from ...rules.mask import VARIABLE, Mask, is_integer, read_mask
-from ...rules.parallel import placed_by
-from ...snapshot import Snapshot
+from ...predict.build import skip_other_devices
+from ...predict.gpus import VisibleGpu, counted, visible_gpus
+from ...predict.mask import VARIABLE, Mask, is_integer, read_mask
+from ...predict.parallel import placed_by
 
 
-@check("gpu.visible", needs="driver", after="driver.init")
-def visible(facts: Snapshot) -> Iterator[Finding]:
+@check("gpu.visible", needs="driver", after="driver.init", order=110, live=True, advises="start")
+def visible(facts: Snapshot) -> Findings:
     """`CUDA_VISIBLE_DEVICES` shows a GPU, in a form that this vLLM can read.
 
     CUDA, NVML and vLLM each treat the variable differently: NVML ignores it, CUDA reads up to the first bad entry,
@@ -114,7 +108,7 @@ def _entries_ignored(facts: Snapshot, mask: Mask, seen: int) -> Finding:
     )
 
 
-def _device_order(facts: Snapshot, mask: Mask | None, gpus: list[VisibleGpu]) -> Iterator[Finding]:
+def _device_order(facts: Snapshot, mask: Mask | None, gpus: list[VisibleGpu]) -> Findings:
     listed = facts.driver.nvml.gpus or ()
     if any(gpu.mig_enabled for gpu in listed):
         return

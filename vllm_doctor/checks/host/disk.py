@@ -1,15 +1,9 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import if_known
+from ...base.sizes import MIB, gib
+from ...contract import Finding, Findings, Fix, Snapshot, check, if_known, passed, problem
 from ...facts import Folder
-from ...findings import Finding, passed, problem
 from ...fixes.shell import set_variables
-from ...report import Fix
-from ...rules.build import compiles, installed_vllm
-from ...rules.flashinfer import is_imported
-from ...rules.sizes import MIB, gib
-from ...snapshot import Snapshot
+from ...predict.build import compiles, installed_vllm
+from ...predict.flashinfer import is_imported
 
 _FULL, _LOW = MIB, 256 * MIB
 # Each folder's name in a sentence, and the variable that moves it.
@@ -22,8 +16,8 @@ _FOLDERS = {
 }
 
 
-@check("host.disk", needs=("resources", "model"), after=("install.build", "launch.arguments"))
-def disk(facts: Snapshot) -> Iterator[Finding]:
+@check("host.disk", needs=("resources", "model"), after=("install.build", "launch.arguments"), order=330, live=True)
+def disk(facts: Snapshot) -> Findings:
     """The start can write the folders that it will write.
 
     Those are vLLM's compile cache, FlashInfer's and Triton's caches, the Hugging Face cache if the model has yet to be

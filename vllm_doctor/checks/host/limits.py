@@ -1,36 +1,31 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, passed, problem, warn
+from ...base.sizes import GIB, gib
+from ...contract import Findings, Fix, Skip, Snapshot, check, passed, problem, warn
 from ...fixes.shell import set_variables
-from ...report import Fix
-from ...rules.build import installed_vllm
-from ...rules.parallel import placed_by
-from ...rules.sizes import GIB, gib
-from ...snapshot import Snapshot
+from ...predict.build import installed_vllm
+from ...predict.parallel import placed_by
 
-_LEAST_FILES, _USUAL_FILES = 32, 1024
+_LEAST_FILES, _MACOS_FILES, _USUAL_FILES = 32, 256, 1024
 _LEAST_TASKS, _OTHER_THREADS, _LARGEST_POOL = 8, 32, 64
 _USUAL_ADDRESS_SPACE = 32 * GIB
 
 
-@check("host.limits", needs="resources", after="launch.arguments")
-def limits(facts: Snapshot) -> Iterator[Finding]:
-    """The limits on files, threads and memory leave the engine room. Linux only.
+@check("host.limits", needs="resources", after="launch.arguments", order=140, live=True)
+def limits(facts: Snapshot) -> Findings:
+    """The limits on files, threads and memory leave the engine room. Windows has none of them.
 
-    - `too-few-files`: warns below 1,024 open files, and fails below 32. The server raises a soft limit by itself, if
-      the hard one is 65,535 or more.
+    - `too-few-files`: warns below 1,024 open files (256 on macOS), and fails below 32. The server raises a soft limit
+      by itself, if the hard one is 65,535 or more.
     - `too-few-tasks`: the cgroup's `pids.max`, or `ulimit -u`. It warns below a thread pool for each of the engine's
       processes, and fails below 8.
     - `memlock-too-low` (a warning): a launch over several nodes with InfiniBand cannot register its buffers.
     - `address-space-limited` (a warning): CUDA reserves far more addresses than it uses.
     """
     vllm, resources, launch = installed_vllm(facts), facts.resources, facts.launch
-    if facts.interpreter.platform != "linux":
-        raise Skip("The limits are read only on Linux.")
+    if facts.interpreter.platform != "linux" and resources.memory is None:
+        raise Skip("The limits of this host were not read.")
+    usual_files = _MACOS_FILES if facts.interpreter.platform == "darwin" else _USUAL_FILES
     files, tasks = resources.open_files, resources.free_tasks
-    if files is not None and files < _USUAL_FILES:
+    if files is not None and files < usual_files:
         fix = Fix("Raise it (in Docker with --ulimit nofile, in systemd with LimitNOFILE).", "ulimit -n 65535")
         summary = f"A process may open only {files} files, and the engine's sockets and libraries take hundreds."
         yield problem("too-few-files", summary, certain=files < _LEAST_FILES, scope="node", fixes=[fix])

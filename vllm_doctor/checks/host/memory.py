@@ -1,15 +1,9 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip, if_known
-from ...findings import Finding, fail, passed, problem
+from ...base.sizes import GIB, gib
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, if_known, passed, problem
 from ...fixes.shell import flag
-from ...report import Fix
-from ...rules.build import installed_vllm
-from ...rules.memory import weights_need
-from ...rules.parallel import placed_by
-from ...rules.sizes import GIB, gib
-from ...snapshot import Snapshot
+from ...predict.build import installed_vllm
+from ...predict.memory import weights_need
+from ...predict.parallel import placed_by
 
 # What a process holds of its own once torch and vLLM are imported: a floor, and a usual size.
 _LEAST_PROCESS, _USUAL_PROCESS = 0.4 * GIB, 1.25 * GIB
@@ -20,15 +14,18 @@ _SWAP_SHARE = 0.7
     "host.memory",
     needs=("resources", "engine", "model", "support"),
     after=("launch.arguments", "model.parallel", "gpu.count"),
+    order=350,
+    live=True,
 )
-def memory(facts: Snapshot) -> Iterator[Finding]:
+def memory(facts: Snapshot) -> Findings:
     """The host's RAM, and the container's limit on it, can hold the engine.
 
     The limit is the lowest of this process's control groups, version 1 or 2. The engine's processes are counted, with
     `--cpu-offload-gb`, and on a CPU build with the weights and `VLLM_CPU_KVCACHE_SPACE`.
 
     - `memory-too-small`: fails below a lower bound of 0.4 GiB a process, and warns below a usual 1.25 GiB. With swap it
-      only warns. What others use of the memory now is not counted.
+      only warns, and so on Windows and macOS, where swap grows as it is needed.
+      What others use of the memory now is not counted.
     - `swap-space-too-large`: where vLLM has `--swap-space`, it refuses a total above 70% of the machine's RAM.
     """
     resources, launch, engine = facts.resources, facts.launch, facts.engine
@@ -50,7 +47,7 @@ def memory(facts: Snapshot) -> Iterator[Finding]:
     least, likely = least + processes * _LEAST_PROCESS, likely + processes * _USUAL_PROCESS
     whose = "The container's limit is" if limit < resources.memory else "The host has"
     if likely > limit:
-        certain = least > limit + resources.swap
+        certain = least > limit + resources.swap and facts.interpreter.platform == "linux"
         raise_limit = Fix(
             "Raise the limit (in Kubernetes, resources.limits.memory).", f"--memory={int(2 * likely / GIB) + 1}g"
         )

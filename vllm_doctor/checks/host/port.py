@@ -1,15 +1,10 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...findings import Finding, fail, passed, warn
+from ...contract import Findings, Fix, Snapshot, check, fail, passed, warn
 from ...fixes.shell import flag
-from ...report import Fix
-from ...rules.scope import given_launch
-from ...snapshot import Snapshot
+from ...predict.scope import given_launch
 
 
-@check("host.port", needs="port", after="launch.arguments")
-def port(facts: Snapshot) -> Iterator[Finding]:
+@check("host.port", needs="port", after="launch.arguments", order=130, live=True)
+def port(facts: Snapshot) -> Findings:
     """The server can bind its address.
 
     The doctor binds it with vLLM's own socket options, and does not listen. A host name is not looked up.

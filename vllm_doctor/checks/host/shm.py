@@ -1,20 +1,14 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, passed, problem
-from ...report import Fix
-from ...rules.build import installed_vllm, switch
-from ...rules.parallel import placed_by
-from ...rules.sizes import MIB, gib
-from ...snapshot import Snapshot
+from ...base.sizes import MIB, gib
+from ...contract import Findings, Fix, Skip, Snapshot, check, passed, problem
+from ...predict.build import installed_vllm, switch
+from ...predict.parallel import placed_by
 
 # A worker's reply queue: ten chunks of 24 MiB, and their flags.
 _LARGEST_QUEUE = 240 * MIB + 20
 
 
-@check("host.shm", needs=("resources", "engine"), after="launch.arguments")
-def shm(facts: Snapshot) -> Iterator[Finding]:
+@check("host.shm", needs=("resources", "engine"), after="launch.arguments", order=340, live=True)
+def shm(facts: Snapshot) -> Findings:
     """`/dev/shm` has room for the workers' queues.
 
     Docker and Kubernetes give a container 64 MiB. One worker on one GPU uses none of it.

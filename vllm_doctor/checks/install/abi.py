@@ -1,19 +1,22 @@
-from collections.abc import Iterator
-
-from ...definitions import check
+from ...contract import Finding, Findings, Fix, Snapshot, check, passed, problem
 from ...facts import LinkFault
-from ...findings import Finding, passed, problem
 from ...fixes.packages import AnotherRelease, wanted_torch
 from ...fixes.shell import pip_install, pip_uninstall
-from ...report import Fix
-from ...rules.links import consequence, is_abi_fault, is_fatal, label
-from ...snapshot import Snapshot
+from ...predict.links import consequence, is_abi_fault, is_fatal, label
 
 _FROM_SOURCE = ("--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation", "--no-binary")
 
 
-@check("install.abi", needs=("links", "packages"), after="install.libraries")
-def abi(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "install.abi",
+    needs=("links", "packages"),
+    after="install.libraries",
+    order=40,
+    required_by_name=True,
+    advises="build",
+    refuted_by=("torch", "extension"),
+)
+def abi(facts: Snapshot) -> Findings:
     """torch, glibc and libstdc++ have the symbols that the extensions were built against.
 
     Each symbol is looked up in the libraries that would be loaded, so a torch other than the pinned one is no fault if

@@ -1,19 +1,13 @@
-from collections.abc import Iterator
-
-from ... import versions
-from ...definitions import check
-from ...errors import Skip, if_known
+from ...base import versions
+from ...base.knowledge import known
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, if_known, passed, problem
 from ...facts import Library, Torch, Vllm
-from ...findings import Finding, fail, passed, problem
 from ...fixes.shell import pip_install
-from ...knowledge import known
-from ...report import Fix
-from ...rules.build import TARGET_NAMES, a_build, role
-from ...snapshot import Snapshot
+from ...predict.build import TARGET_NAMES, a_build, role
 
 
-@check("install.build")
-def build(facts: Snapshot) -> Iterator[Finding]:
+@check("install.build", order=20, needs_engine=False, on_collect_env=True, advises="build")
+def build(facts: Snapshot) -> Findings:
     """vLLM is installed, whole, and built for the same device as torch.
 
     It looks where the examined Python would import vLLM and torch from, and reads the headers of their libraries.
@@ -85,7 +79,7 @@ def _has_nvidia_gpu(facts: Snapshot) -> bool:
     return found is not False
 
 
-def _missing_extensions(facts: Snapshot, vllm: Vllm) -> Iterator[Finding]:
+def _missing_extensions(facts: Snapshot, vllm: Vllm) -> Findings:
     if vllm.target in ("xpu", "tpu", "other") or (facts.install.platform_plugins and not vllm.extensions):
         return
     required = facts.source.required_extensions if vllm.target == "cuda" else ()
@@ -109,7 +103,7 @@ def _missing_extensions(facts: Snapshot, vllm: Vllm) -> Iterator[Finding]:
     yield fail("extensions-missing", summary, scope="install", evidence=evidence, fixes=fixes)
 
 
-def _wrong_torch(facts: Snapshot, vllm: Vllm, torch: Torch) -> Iterator[Finding]:
+def _wrong_torch(facts: Snapshot, vllm: Vllm, torch: Torch) -> Findings:
     built_for = "cuda" if torch.cuda else "rocm" if torch.hip else "xpu" if torch.xpu else "cpu"
     if vllm.target not in ("cuda", "rocm", "xpu") or built_for == vllm.target or torch.version is None:
         return
@@ -134,7 +128,7 @@ def _is_essential(vllm: Vllm, library: Library) -> bool:
     return loaded and (role(library) == "core" or library.damage == "truncated")
 
 
-def _damage(facts: Snapshot, library: Library, requirement: str, essential: bool) -> Iterator[Finding]:
+def _damage(facts: Snapshot, library: Library, requirement: str, essential: bool) -> Findings:
     machine = versions.machine_family(facts.interpreter.machine)
     words = {"truncated": "is cut short", "not-a-library": "is not a library", "unreadable": "cannot be read"}
     if library.damage:

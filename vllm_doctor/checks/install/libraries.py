@@ -1,20 +1,23 @@
 import posixpath
 import re
-from collections.abc import Iterator
 
-from ...definitions import check
+from ...base.knowledge import known
+from ...contract import Finding, Findings, Fix, Snapshot, check, passed, problem
 from ...facts import LinkFault
-from ...findings import Finding, passed, problem
 from ...fixes.packages import reinstall_torch
 from ...fixes.shell import prepend_library_path
-from ...knowledge import known
-from ...report import Fix
-from ...rules.links import consequence, is_abi_fault, is_fatal, label
-from ...snapshot import Snapshot
+from ...predict.links import consequence, is_abi_fault, is_fatal, label
 
 
-@check("install.libraries", needs=("links", "packages"), after="install.build")
-def libraries(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "install.libraries",
+    needs=("links", "packages"),
+    after="install.build",
+    order=30,
+    required_by_name=True,
+    refuted_by=("torch", "extension"),
+)
+def libraries(facts: Snapshot) -> Findings:
     """The loader finds the right library for everything that torch and vLLM's extensions need.
 
     The search is glibc's: what is loaded already, RPATH, `LD_LIBRARY_PATH`, RUNPATH, the cache, the system's folders.

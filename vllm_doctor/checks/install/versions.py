@@ -1,22 +1,23 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import if_known
+from ...base.knowledge import known
+from ...contract import Finding, Findings, Fix, Snapshot, check, fail, if_known, passed, problem, warn
 from ...facts import Violation
-from ...findings import Finding, fail, passed, problem, warn
 from ...fixes.shell import pip_install, pip_uninstall
-from ...knowledge import known
-from ...report import Fix
-from ...rules.build import installed_vllm, may_run_on_cuda
-from ...rules.flashinfer import is_imported
-from ...rules.pairs import fatal_pairs
-from ...snapshot import Snapshot
+from ...predict.build import installed_vllm, may_run_on_cuda
+from ...predict.flashinfer import is_imported
+from ...predict.pairs import fatal_pairs
 
 _SHOWN = 6
 
 
-@check("install.versions", needs=("packages", "links", "model"), after=("install.libraries", "install.abi"))
-def versions(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "install.versions",
+    needs=("packages", "links", "model"),
+    after=("install.libraries", "install.abi"),
+    order=50,
+    required_by_name=True,
+    on_collect_env=True,
+)
+def versions(facts: Snapshot) -> Findings:
     """The installed packages work together.
 
     - `flashinfer-mismatch`: `flashinfer-cubin` or `flashinfer-jit-cache` has another version than FlashInfer, whose
@@ -81,7 +82,7 @@ def _stale(facts: Snapshot, name: str) -> Finding:
     )
 
 
-def _torchvision(facts: Snapshot) -> Iterator[Finding]:
+def _torchvision(facts: Snapshot) -> Findings:
     faults = [fault for fault in if_known(lambda: facts.links.faults) or () if fault.root == "torchvision"]
     found = facts.packages.versions
     for fault in faults[:1]:

@@ -4,20 +4,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ...facts import ArgumentFault, Settings
-from ...rules.parallel import world_size
-from ..source_tree import ENGINE_ARGUMENTS, SERVER_ARGUMENTS, SourceTree
-
-_PARALLEL = ("config/parallel.py", "config.py")
-_SCHEDULER = ("config/scheduler.py", "config.py")
+from ...contract import Snapshot
+from ...facts import ArgumentFault, Launch, Settings
+from ...predict.parallel import world_size
 
 
 class _Given(NamedTuple):
     values: Mapping[str, Any]
     settings: Settings
+    launch: Launch
 
     def has(self, name: str) -> bool:
-        return bool(self.values.get(name))
+        return bool(self.values.get(name)) or name in self.launch.withheld
+
+    def is_text(self, name: str) -> bool:
+        return self.has(name) and (isinstance(self.values.get(name), str) or self.launch.withheld.get(name) == "str")
 
     def is_below(self, name: str, limit: int | str) -> bool:
         """False unless both are numbers."""
@@ -30,19 +31,18 @@ class _Given(NamedTuple):
 
     @property
     def numbers(self) -> Mapping[str, object]:
-        """As they were given. No text is, as it could be a secret."""
+        """As they were given."""
         given = {name: value for name, value in self.values.items() if isinstance(value, int)}
         return defaultdict(lambda: "no number", {**self.settings._asdict(), **given, "workers": self.workers})
 
 
 class _Conflict(NamedTuple):
-    """`sign` is a piece of vLLM's test, in the first of `files` that exists. `detail` may name a `{number}`."""
+    """`refusal` is the sign of vLLM's test, unless every release makes it. `detail` may name a `{number}`."""
 
     detail: str
     advice: str
     holds: Callable[[_Given], object]
-    files: tuple[str, ...] = (ENGINE_ARGUMENTS,)
-    sign: str = ""
+    refusal: str = ""
 
 
 _CONFLICTS = (
@@ -50,8 +50,7 @@ _CONFLICTS = (
         "--enable-auto-tool-choice needs --tool-call-parser.",
         "Name the parser for this model's tool calls.",
         lambda given: given.has("enable_auto_tool_choice") and not given.has("tool_call_parser"),
-        SERVER_ARGUMENTS,
-        "--enable-auto-tool-choice requires",
+        "tool-choice",
     ),
     _Conflict(
         "--enable-log-outputs needs --enable-log-requests.",
@@ -59,8 +58,7 @@ _CONFLICTS = (
         lambda given: (
             given.has("enable_log_outputs") and not {"enable_log_requests", "disable_log_requests"} & set(given.values)
         ),
-        SERVER_ARGUMENTS,
-        "--enable-log-outputs requires",
+        "log-outputs",
     ),
     _Conflict(
         "A parallel size is below 1: "
@@ -76,36 +74,32 @@ _CONFLICTS = (
     _Conflict(
         "--hf-overrides is no JSON object.",
         "Write it in braces, and the whole in single quotes.",
-        lambda given: given.has("hf_overrides") and isinstance(given.values["hf_overrides"], str),
-        sign="union_dict_and_str",
+        lambda given: given.is_text("hf_overrides"),
+        "overrides-are-json",
     ),
     _Conflict(
         "--max-num-batched-tokens is {max_num_batched_tokens}, below the {max_num_seqs} of --max-num-seqs.",
         "Allow at least one token for each sequence.",
         lambda given: given.is_below("max_num_batched_tokens", "max_num_seqs"),
-        _SCHEDULER,
-        "self.max_num_batched_tokens < self.max_num_seqs",
+        "batch-below-sequences",
     ),
     _Conflict(
         "--max-cpu-loras is {max_cpu_loras}, below the {max_loras} of --max-loras.",
         "Raise it, or leave it out.",
         lambda given: given.has("enable_lora") and given.is_below("max_cpu_loras", "max_loras"),
-        ("config/lora.py", "config.py"),
-        "self.max_cpu_loras < self.max_loras",
+        "cpu-loras",
     ),
     _Conflict(
         "--data-parallel-size-local is {data_parallel_size_local}, and there are only {data_parallel_size} in all.",
         "Give the number of all replicas as --data-parallel-size.",
         lambda given: (given.settings.data_parallel_size_local or 0) > given.settings.data_parallel_size,
-        _PARALLEL,
-        "self.data_parallel_size_local > self.data_parallel_size",
+        "local-replicas",
     ),
     _Conflict(
         "--data-parallel-rank is {data_parallel_rank}, and there are only {data_parallel_size} replicas.",
         "Number the replicas from 0.",
         lambda given: 1 < given.settings.data_parallel_size <= (given.settings.data_parallel_rank or 0),
-        _PARALLEL,
-        "self.data_parallel_rank < self.data_parallel_size",
+        "replica-rank",
     ),
     _Conflict(
         "--data-parallel-external-lb needs --data-parallel-rank.",
@@ -114,7 +108,7 @@ _CONFLICTS = (
             given.settings.data_parallel_external_lb
             and (given.settings.data_parallel_rank, given.settings.nnodes) == (None, 1)
         ),
-        sign="self.data_parallel_external_lb",
+        "external-balancer",
     ),
     _Conflict(
         "--data-parallel-hybrid-lb needs --data-parallel-size-local.",
@@ -124,27 +118,25 @@ _CONFLICTS = (
             and given.settings.data_parallel_rank is None
             and (given.settings.data_parallel_size_local, given.settings.nnodes) == (None, 1)
         ),
-        sign="self.data_parallel_hybrid_lb",
+        "hybrid-balancer",
     ),
     _Conflict(
         "--enable-eplb needs --enable-expert-parallel, and more than one worker.",
         "Give those too, or remove it.",
         lambda given: given.has("enable_eplb") and (not given.has("enable_expert_parallel") or given.workers == 1),
-        _PARALLEL,
-        "enable_expert_parallel must be True to use EPLB",
+        "balancing-experts",
     ),
     _Conflict(
         "--nnodes does not go with the Ray executor.",
         "Remove --nnodes: Ray places the workers by itself.",
-        lambda given: given.settings.nnodes > 1 and given.values.get("distributed_executor_backend") == "ray",
-        _PARALLEL,
-        "nnodes > 1 can only be set",
+        lambda given: given.settings.nnodes > 1 and given.launch.executor == "ray",
+        "nodes-with-ray",
     ),
     _Conflict(
         "The workers, {workers} in all, cannot be shared evenly among the {nnodes} of --nnodes.",
         "Make the product of the parallel sizes a multiple of --nnodes.",
         lambda given: given.workers % given.settings.nnodes,
-        sign="world_size % self.nnodes",
+        "even-nodes",
     ),
     _Conflict(
         "--node-rank is {node_rank}, and --nnodes is only {nnodes}.",
@@ -152,13 +144,13 @@ _CONFLICTS = (
         lambda given: (
             given.settings.nnodes > 1 and given.has("node_rank") and not given.is_below("node_rank", "nnodes")
         ),
-        sign="self.node_rank < self.nnodes",
+        "node-rank",
     ),
 )
 
 
-def conflicts(values: Mapping[str, Any], settings: Settings, tree: SourceTree) -> Iterator[ArgumentFault]:
-    given = _Given(values, settings)
-    for conflict in _CONFLICTS:
-        if conflict.holds(given) and conflict.sign in tree.read(*conflict.files):
+def conflicts(facts: Snapshot) -> Iterator[ArgumentFault]:
+    given = _Given(facts.launch.arguments or {}, facts.launch.settings, facts.launch)
+    for conflict in (each for each in _CONFLICTS if each.holds(given)):
+        if not conflict.refusal or conflict.refusal in facts.engine.refusals:
             yield ArgumentFault("conflict", conflict.detail.format_map(given.numbers), conflict.advice)

@@ -1,22 +1,29 @@
 from collections.abc import Iterator
 
-from ...definitions import check
-from ...errors import Skip
-from ...facts import ArgumentFault
-from ...findings import Finding, fail, passed, problem
+from ...base.spelling import nearest
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed, problem
+from ...facts import ArgumentFault, flag_of
 from ...fixes.shell import pip_install
-from ...report import Fix
-from ...rules.model import config_if_known, support_if_known
-from ...rules.parallel import placed_by
-from ...rules.scope import given_launch
-from ...snapshot import Snapshot
+from ...predict.model import config_if_known, support_if_known
+from ...predict.parallel import placed_by
+from ...predict.scope import given_launch
+from ._conflicts import conflicts
 
 # What a plug-in of vLLM's can add to.
 _EXTENSIBLE = ("unknown-flag", "unknown-name")
+_NO_PARSER = ("reasoning_parser", "none")
 
 
-@check("launch.arguments", needs=("model", "support"))
-def arguments(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "launch.arguments",
+    needs=("model", "engine", "support"),
+    flags=("tool_call_parser", "reasoning_parser"),
+    order=60,
+    needs_engine=False,
+    avoidable=False,
+    rehearsal_refutes=("unknown-flag", "ambiguous-flag", "missing-value", "bad-value", "stray-word", "misplaced-model"),
+)
+def arguments(facts: Snapshot) -> Findings:
     """The installed vLLM takes these arguments.
 
     Its flags, their types and their choices are read from its own source. Underscores, abbreviations, `--no-` forms,
@@ -35,11 +42,15 @@ def arguments(facts: Snapshot) -> Iterator[Finding]:
     With a plug-in of vLLM's installed, an unknown flag or name only warns. The keys inside a JSON value are not judged.
     """
     launch = facts.launch
-    yield from filter(None, (_finding(facts, fault) for fault in launch.faults))
+    faults = [*launch.faults]
+    # An older snapshot has no `arguments`, and has these among its faults.
+    if launch.arguments_checked and launch.arguments is not None and not any(fault.certain for fault in faults):
+        faults += [*conflicts(facts), *_unknown_names(facts), *_missing_files(facts)]
+    yield from filter(None, (_finding(facts, fault) for fault in faults))
     yield from _ray_is_missing(facts)
     if launch.kind == "client":
         yield passed("This launch starts no engine, so its arguments are not judged.")
-    elif not launch.faults and not given_launch(facts).arguments_checked:
+    elif not faults and not given_launch(facts).arguments_checked:
         raise Skip("The flags of this entry point could not be read from vLLM's source.")
     else:
         yield passed("This vLLM takes these arguments.")
@@ -62,7 +73,28 @@ def _finding(facts: Snapshot, fault: ArgumentFault) -> Finding | None:
     )
 
 
-def _ray_is_missing(facts: Snapshot) -> Iterator[Finding]:
+def _unknown_names(facts: Snapshot) -> Iterator[ArgumentFault]:
+    launch = facts.launch
+    backends = {"attention_backend": launch.attention_backend, "mm_encoder_attn_backend": launch.encoder_backend}
+    given = {**(launch.arguments or {}), **launch.settings._asdict(), **backends}
+    given["load_format"] = launch.settings.load_format.lower()
+    for field, names in launch.choices.items():
+        flag, value = flag_of(field), str(given.get(field) or "")
+        is_heard = flag in facts.source.flags if field in backends else (field, value.lower()) != _NO_PARSER
+        if is_heard and value and names and value not in names:
+            near = nearest(value, names)
+            detail = f"This vLLM has no {flag} '{value[:40]}'" + (f"; did you mean {near}?" if near else ".")
+            advice, needs_encoder = f"Name one of {', '.join(sorted(names))}.", field == "mm_encoder_attn_backend"
+            yield ArgumentFault("unknown-name", detail, advice, near and f"{flag} {near}", needs_encoder=needs_encoder)
+
+
+def _missing_files(facts: Snapshot) -> Iterator[ArgumentFault]:
+    for field, path in facts.launch.missing_files.items():
+        detail = f"The {flag_of(field)} file {path} does not exist."
+        yield ArgumentFault("bad-value", detail, "Correct the path, or mount the file.")
+
+
+def _ray_is_missing(facts: Snapshot) -> Findings:
     if facts.launch.arguments_checked and placed_by(facts.launch) == "Ray" and "ray" not in facts.interpreter.packages:
         fix = Fix("Install it, in the version that the cluster runs.", pip_install(facts, "ray"))
         yield fail("ray-missing", "The launch asks for Ray, which is not installed.", scope="install", fixes=[fix])

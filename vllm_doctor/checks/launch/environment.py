@@ -1,16 +1,11 @@
-from collections.abc import Iterator
-
-from ...definitions import check
+from ...contract import Finding, Findings, Fix, Snapshot, check, fail, passed, problem, warn
 from ...facts import BadVariable
-from ...findings import Finding, fail, passed, problem, warn
 from ...fixes.shell import rename_variable, unset_variable
-from ...report import Fix
-from ...rules.build import switch
-from ...snapshot import Snapshot
+from ...predict.build import switch
 
 
-@check("launch.environment", needs="environment")
-def environment(facts: Snapshot) -> Iterator[Finding]:
+@check("launch.environment", needs="environment", order=70)
+def environment(facts: Snapshot) -> Findings:
     """The installed vLLM can read its variables.
 
     From 0.11.1 the engine evaluates every variable that it knows, so one bad value ends any start. Kubernetes sets

@@ -1,18 +1,19 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed
 from ...facts import Config, Support
-from ...findings import Finding, fail, passed
 from ...fixes.packages import AnotherRelease
 from ...fixes.shell import flag, pip_install
-from ...report import Fix
-from ...rules.model import read_config
-from ...snapshot import Snapshot
+from ...predict.model import read_config
 
 
-@check("model.architecture", needs=("model", "support"), after=("install.build", "launch.arguments"))
-def architecture(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "model.architecture",
+    needs=("model", "support"),
+    after=("install.build", "launch.arguments"),
+    order=160,
+    advises="build",
+    rehearsal_refutes=("needs-remote-code", "unknown-model-type", "unsupported-architecture", "wrong-runner"),
+)
+def architecture(facts: Snapshot) -> Findings:
     """vLLM or Transformers has code for the model.
 
     vLLM first has Transformers read `config.json`. It then looks the architecture up in its registry, also under other

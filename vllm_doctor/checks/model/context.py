@@ -1,20 +1,21 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, fail, passed
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed
 from ...fixes.shell import flag, set_variables
-from ...report import Fix
-from ...rules.build import says_yes
-from ...rules.length import model_limit, request_length
-from ...rules.model import read_config
-from ...snapshot import Snapshot
+from ...predict.build import says_yes
+from ...predict.length import model_limit, request_length
+from ...predict.model import read_config
 
 _ALLOW = "VLLM_ALLOW_LONG_MAX_MODEL_LEN"
 
 
-@check("model.context", needs=("model", "engine", "support"), after="launch.arguments")
-def context(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "model.context",
+    needs=("model", "engine", "support"),
+    after="launch.arguments",
+    order=170,
+    advises="start",
+    rehearsal_refutes=("length-too-long", "batch-too-small"),
+)
+def context(facts: Snapshot) -> Findings:
     """The model allows the requested length.
 
     The limit is derived as the installed vLLM derives it: from the length in `config.json`, after `--hf-overrides`,

@@ -1,24 +1,26 @@
-from collections.abc import Iterator
-
-from ... import versions
-from ...definitions import check
-from ...findings import Finding, fail, passed
+from ...base import versions
+from ...contract import Findings, Fix, Snapshot, check, fail, passed
 from ...fixes.shell import flag
-from ...report import Fix
-from ...rules.attention import chosen_backend
-from ...rules.build import installed_vllm, may_run_on_cuda
-from ...rules.dtype import BFLOAT16_MIN, asked_dtype, has_fp8_cache, refuses_float16, resolved_dtype
-from ...rules.generations import ADA
-from ...rules.gpus import VisibleGpu, gpus_if_known, one_of_each_kind, used_gpus
-from ...rules.model import config_if_known, read_config
-from ...rules.scope import given_launch
-from ...snapshot import Snapshot
+from ...predict.attention import chosen_backend
+from ...predict.build import installed_vllm, may_run_on_cuda
+from ...predict.dtype import BFLOAT16_MIN, asked_dtype, has_fp8_cache, refuses_float16, resolved_dtype
+from ...predict.generations import ADA
+from ...predict.gpus import VisibleGpu, gpus_if_known, one_of_each_kind, used_gpus
+from ...predict.model import config_if_known, read_config
+from ...predict.scope import given_launch
 
 _TRITON_FP8_MIN = ADA
 
 
-@check("model.dtype", needs=("driver", "model", "engine", "support"), after="launch.arguments")
-def dtype(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "model.dtype",
+    needs=("driver", "model", "engine", "support"),
+    after="launch.arguments",
+    order=200,
+    advises="build",
+    rehearsal_refutes=("bfloat16-unsupported", "float16-refused"),
+)
+def dtype(facts: Snapshot) -> Findings:
     """The GPU and the model can do the dtype.
 
     - `bfloat16-unsupported`: it needs sm_80. A bfloat16 model with `--dtype auto` is fine where vLLM falls back to
@@ -48,7 +50,7 @@ def dtype(facts: Snapshot) -> Iterator[Finding]:
     yield passed(f"The model will run in {name}." if name else "vLLM will choose a dtype that the GPU has.")
 
 
-def _on_gpu(facts: Snapshot, gpu: VisibleGpu, first: VisibleGpu) -> Iterator[Finding]:
+def _on_gpu(facts: Snapshot, gpu: VisibleGpu, first: VisibleGpu) -> Findings:
     # vLLM chooses for the first GPU.
     if gpu.capability < BFLOAT16_MIN and resolved_dtype(facts, first.capability) == "bfloat16":
         why = (

@@ -1,18 +1,25 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
+from ...base.sizes import gib
+from ...contract import Findings, Fix, Skip, Snapshot, check, passed, problem
 from ...facts import FileFault
-from ...findings import Finding, passed, problem
 from ...fixes.shell import command_line, flag
-from ...report import Fix
-from ...rules.scope import given_launch, pending_words
-from ...rules.sizes import gib
-from ...snapshot import Snapshot
+from ...predict.scope import given_launch, pending_words
 
 
-@check("model.files", needs="model")
-def files(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "model.files",
+    needs="model",
+    order=150,
+    advises="start",
+    rehearsal_refutes=(
+        "model-missing",
+        "config-missing",
+        "config-broken",
+        "index-broken",
+        "weights-missing",
+        "weights-damaged",
+    ),
+)
+def files(facts: Snapshot) -> Findings:
     """The model is there, and its files are whole.
 
     It looks in the folder, or in the Hugging Face cache as the launch's variables, `--download-dir` and `--revision`

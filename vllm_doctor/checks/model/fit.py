@@ -1,18 +1,14 @@
 import math
-from collections.abc import Iterator
 
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, fail, passed, problem
+from ...base.sizes import gib
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed, problem
 from ...fixes.fit import longest_request, ways_to_fit
 from ...fixes.shell import flag
-from ...report import Fix
-from ...rules.build import skip_other_devices
-from ...rules.model import read_config
-from ...rules.plan import Plan, plan_of
-from ...rules.scope import given_launch
-from ...rules.sizes import gib
-from ...snapshot import Snapshot
+from ...predict.build import skip_other_devices
+from ...predict.model import read_config
+from ...predict.plan import Plan, plan_of
+from ...predict.rehearsed_memory import rehearsed_weights
+from ...predict.scope import given_launch
 
 _BAR_WIDTH = 56
 
@@ -21,8 +17,10 @@ _BAR_WIDTH = 56
     "model.fit",
     needs=("driver", "model", "engine", "support"),
     after=("model.files", "model.context", "model.parallel", "model.quantization", "gpu.count", "gpu.memory"),
+    order=370,
+    advises="start",
 )
-def fit(facts: Snapshot) -> Iterator[Finding]:
+def fit(facts: Snapshot) -> Findings:
     """The weights and one request of full length fit on each GPU.
 
     vLLM tests this only after it has loaded the weights. The check counts a lower bound: the tensors that are surely
@@ -34,12 +32,14 @@ def fit(facts: Snapshot) -> Iterator[Finding]:
     - `tight-fit` (a warning): it fits, but not with the usual room for activations and CUDA graphs. That room is a
       guess: 5% of the GPU and at least 1.5 GiB, less for a small model.
 
-    A cache whose layers are not understood counts as empty. CPU builds, and launches that place memory in ways of their
-    own, skip.
+    With `--rehearse` the weights and the cache are those that vLLM's own code laid out. Without it,
+    a cache whose layers are not understood counts as empty. CPU builds, and launches that place memory in ways of
+    their own, skip.
     """
     settings = given_launch(facts).settings
     skip_other_devices(facts)
-    if facts.model.weights is None:
+    is_weighed = facts.model.weights or rehearsed_weights(facts, settings)
+    if not is_weighed:
         read_config(facts)
     if settings.custom_memory:
         raise Skip("This launch places the weights or the cache in a way that is not modelled.")
@@ -48,7 +48,7 @@ def fit(facts: Snapshot) -> Iterator[Finding]:
         yield _pool_too_small(facts, plan, plan.pool)
     elif not plan.may_fit or not plan.fits_well:
         yield _too_large(facts, plan)
-    elif facts.model.weights is None:
+    elif not is_weighed:
         raise Skip("The size of the weights is not known.")
     else:
         uncounted = "" if plan.tokens else " The cache is not counted."

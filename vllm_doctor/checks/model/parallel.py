@@ -1,19 +1,20 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed, problem
 from ...facts import Config
-from ...findings import Finding, fail, passed, problem
 from ...fixes.shell import flag
-from ...report import Fix
-from ...rules.model import read_config, support_if_known
-from ...rules.parallel import has_external_balancer
-from ...rules.sharding import even_sizes, uneven_parts
-from ...snapshot import Snapshot
+from ...predict.model import read_config, support_if_known
+from ...predict.parallel import has_external_balancer
+from ...predict.sharding import even_sizes, uneven_parts
 
 
-@check("model.parallel", needs=("model", "engine", "support"), after="launch.arguments")
-def parallel(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "model.parallel",
+    needs=("model", "engine", "support"),
+    after="launch.arguments",
+    order=190,
+    advises="start",
+    rehearsal_refutes=("heads-indivisible", "size-indivisible", "no-pipeline", "no-experts"),
+)
+def parallel(facts: Snapshot) -> Findings:
     """The model can be split as the launch asks.
 
     - `heads-indivisible`, `size-indivisible`: the heads, the intermediate size or the padded vocabulary do not divide
@@ -64,7 +65,7 @@ def _other_sizes(facts: Snapshot, config: Config, code: str) -> list[Fix]:
     return fixes
 
 
-def _needs_experts(facts: Snapshot, config: Config) -> Iterator[Finding]:
+def _needs_experts(facts: Snapshot, config: Config) -> Findings:
     settings = facts.launch.settings
     # A class that we could not read may have experts by default.
     if config.has_experts or not config.heads:
@@ -82,7 +83,7 @@ def _needs_experts(facts: Snapshot, config: Config) -> Iterator[Finding]:
         yield fail("no-experts", summary, scope="launch", fixes=[fix])
 
 
-def _decode_context(facts: Snapshot, config: Config) -> Iterator[Finding]:
+def _decode_context(facts: Snapshot, config: Config) -> Findings:
     settings = facts.launch.settings
     size, spread = settings.tensor_parallel_size, settings.decode_context_parallel_size
     if spread == 1 or settings.prefill_context_parallel_size > 1:

@@ -1,26 +1,27 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
+from ...base.knowledge import known
+from ...base.spelling import nearest
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed
 from ...facts import Quantizer
-from ...findings import Finding, fail, passed
 from ...fixes.shell import flag, pip_install
-from ...knowledge import known
-from ...report import Fix
-from ...rules.build import installed_vllm, may_run_on_cuda
-from ...rules.dtype import BFLOAT16_MIN, refuses_float16, resolved_dtype
-from ...rules.gpus import VisibleGpu, used_gpus
-from ...rules.model import config_if_known, read_config
-from ...rules.quantization import asked_method, method_on, number, stored_quantization
-from ...rules.scope import given_launch
-from ...snapshot import Snapshot
-from ...spelling import nearest
+from ...predict.build import installed_vllm, may_run_on_cuda
+from ...predict.dtype import BFLOAT16_MIN, refuses_float16, resolved_dtype
+from ...predict.gpus import VisibleGpu, used_gpus
+from ...predict.model import config_if_known, read_config
+from ...predict.quantization import asked_method, method_on, number, stored_quantization
+from ...predict.scope import given_launch
 
 _LEAVE_IT = Fix("Remove --quantization: vLLM takes the method from the checkpoint.", flag("--quantization", "None"))
 
 
-@check("model.quantization", needs=("driver", "model", "engine", "support"), after=("launch.arguments", "model.dtype"))
-def quantization(facts: Snapshot) -> Iterator[Finding]:
+@check(
+    "model.quantization",
+    needs=("driver", "model", "engine", "support"),
+    after=("launch.arguments", "model.dtype"),
+    order=210,
+    advises="build",
+    rehearsal_refutes=("unknown-method", "deprecated-method", "method-mismatch", "gpu-too-old", "dtype-mismatch"),
+)
+def quantization(facts: Snapshot) -> Findings:
     """This vLLM, the GPU and the flags suit the quantization.
 
     Each method's oldest GPU and dtypes are read from its class. That is a floor: a single layer can ask for more.
@@ -101,7 +102,7 @@ def _against_checkpoint(facts: Snapshot) -> Finding | None:
     return fail("not-quantized", summary, scope="launch", fixes=[_LEAVE_IT, Fix(f"Or serve one made with {asked}.")])
 
 
-def _on_gpu(facts: Snapshot, gpu: VisibleGpu, method: str, quantizer: Quantizer) -> Iterator[Finding]:
+def _on_gpu(facts: Snapshot, gpu: VisibleGpu, method: str, quantizer: Quantizer) -> Findings:
     dtype = resolved_dtype(facts, gpu.capability)
     is_forced = asked_method(facts) and stored_quantization(facts)
     if number(gpu.capability) < (quantizer.min_capability or 0):

@@ -1,17 +1,11 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
-from ...findings import Finding, fail, passed, problem
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed, problem
 from ...fixes.shell import set_variables
-from ...report import Fix
-from ...rules import start_method
-from ...rules.build import cuda_vllm
-from ...snapshot import Snapshot
+from ...predict import start_method
+from ...predict.build import cuda_vllm
 
 
-@check("process.fork", needs=("process", "driver"))
-def fork(facts: Snapshot) -> Iterator[Finding]:
+@check("process.fork", needs=("process", "driver"), order=240)
+def fork(facts: Snapshot) -> Findings:
     """vLLM will not fork a process in which CUDA is initialised.
 
     A forked child of such a process dies with "Cannot re-initialize CUDA in forked subprocess". vLLM switches to

@@ -1,19 +1,13 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import Skip
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, passed, problem, warn
 from ...facts import Script
-from ...findings import Finding, passed, problem, warn
-from ...report import Fix
-from ...rules import start_method
-from ...rules.build import installed_vllm
-from ...snapshot import Snapshot
+from ...predict import start_method
+from ...predict.build import installed_vllm
 
 _GUARD = 'if __name__ == "__main__":'
 
 
-@check("process.main_guard", needs=("process", "driver"))
-def main_guard(facts: Snapshot) -> Iterator[Finding]:
+@check("process.main_guard", needs=("process", "driver"), order=250)
+def main_guard(facts: Snapshot) -> Findings:
     """Where vLLM will spawn, the calling script starts its engine under a main guard.
 
     A spawned child imports the script again. Without `if __name__ == "__main__":` it starts a second engine, and

@@ -1,15 +1,9 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import ProbeBroke
-from ...findings import Finding, passed, warn
-from ...report import Fix
-from ...rules.deep import blamed_check
-from ...snapshot import Snapshot
+from ...contract import Findings, Fix, ProbeBroke, Snapshot, check, passed, warn
+from ...predict.deep import blamed_check
 
 
-@check("runtime.deep", needs=("deep", "driver", "model", "engine", "support"))
-def deep(facts: Snapshot) -> Iterator[Finding]:
+@check("runtime.deep", needs=("deep", "driver", "model", "engine", "support"), order=390, required_by_name=True)
+def deep(facts: Snapshot) -> Findings:
     """With `--deep`, real code runs: imports, kernels on each GPU, an all-reduce, or a compile on a CPU build.
 
     This check lists the steps. An error that we know goes to the check whose subject it is, and overrides its

@@ -1,14 +1,10 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...findings import Finding, passed
-from ...rules.build import cuda_vllm
-from ...rules.model import read_config
-from ...snapshot import Snapshot
+from ...contract import Findings, Snapshot, check, passed
+from ...predict.build import cuda_vllm
+from ...predict.model import read_config
 
 
-@check("runtime.illegal_access", needs=("driver", "model"))
-def illegal_access(facts: Snapshot) -> Iterator[Finding]:
+@check("runtime.illegal_access", needs=("driver", "model"), order=380, advises="start")
+def illegal_access(facts: Snapshot) -> Findings:
     """This combination is not known for illegal memory accesses.
 
     Such a crash comes while serving, and nothing before the start predicts it. So this check only compares the

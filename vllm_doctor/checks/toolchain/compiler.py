@@ -1,21 +1,17 @@
-from collections.abc import Iterator
-
-from ...definitions import check
-from ...errors import if_known
-from ...findings import Finding, passed, problem
+from ...contract import Finding, Findings, Fix, Snapshot, check, if_known, passed, problem
 from ...fixes.shell import command_line, flag, pip_install, set_variables, unset_variable
-from ...report import Fix
-from ...rules.build import compiles, installed_vllm
-from ...rules.flashinfer import Use, uses
-from ...snapshot import Snapshot
+from ...predict.build import compiles, installed_vllm
+from ...predict.flashinfer import Use, uses
 
 
 @check(
     "toolchain.compiler",
     needs=("compilers", "driver", "toolkit", "model", "engine", "support"),
     after=("install.build", "driver.available"),
+    order=320,
+    required_by_name=True,
 )
-def compiler(facts: Snapshot) -> Iterator[Finding]:
+def compiler(facts: Snapshot) -> Findings:
     """The tools are there with which Triton, FlashInfer and Inductor compile during the start.
 
     Triton builds a small C module on first use, with `CC`, else `gcc`, else `clang`; a bare `cc` is not found.
@@ -85,7 +81,7 @@ def _lacks(code: str, who: str, what: str, doubt: str | None, fixes: list[Fix]) 
 
 def _host_tools(
     facts: Snapshot, who: str, missing: str | None, package: str, doubt: str | None, others: list[Fix]
-) -> Iterator[Finding]:
+) -> Findings:
     if missing:
         yield _lacks("compiler-missing", who, missing, doubt, [*_compiler_fixes(facts, missing, package), *others])
     if header := facts.compilers.missing_header:
@@ -93,7 +89,7 @@ def _host_tools(
         yield _lacks("python-headers-missing", who, f"no {header}", doubt, [_install(headers), *others])
 
 
-def _libcuda(facts: Snapshot, doubt: str | None) -> Iterator[Finding]:
+def _libcuda(facts: Snapshot, doubt: str | None) -> Findings:
     found, loaded = facts.compilers, facts.driver.cuda.path
     if found.missing_libcuda and loaded:
         fix = Fix("Tell it where the driver is.", set_variables(facts, TRITON_LIBCUDA_PATH=loaded.rpartition("/")[0]))

@@ -1,19 +1,15 @@
-from collections.abc import Iterator
-
-from ... import versions
-from ...definitions import check
+from ...base import versions
+from ...contract import Finding, Findings, Snapshot, check, passed, problem
 from ...facts import FlashInfer, Toolkit
-from ...findings import Finding, passed, problem
 from ...fixes.toolkit import install_toolkit, point_at, toolkit_fixes
-from ...rules.attention import chosen_backend
-from ...rules.build import cuda_vllm
-from ...rules.flashinfer import Use, sampler_is_on, toolkit_needed, uses
-from ...rules.gpus import gpus_if_known
-from ...snapshot import Snapshot
+from ...predict.attention import chosen_backend
+from ...predict.build import cuda_vllm
+from ...predict.flashinfer import Use, sampler_is_on, toolkit_needed, uses
+from ...predict.gpus import gpus_if_known
 
 
-@check("toolchain.cuda_home", needs=("driver", "toolkit", "model", "engine", "support"))
-def cuda_home(facts: Snapshot) -> Iterator[Finding]:
+@check("toolchain.cuda_home", needs=("driver", "toolkit", "model", "engine", "support"), order=260, advises="start")
+def cuda_home(facts: Snapshot) -> Findings:
     """FlashInfer finds a CUDA toolkit, if this start needs one.
 
     FlashInfer compiles its kernels during the start. On Linux it takes `CUDA_HOME`, else `CUDA_PATH`, else the

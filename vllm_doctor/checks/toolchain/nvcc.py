@@ -1,26 +1,22 @@
-from collections.abc import Iterator
-
-from ... import versions
-from ...definitions import check
-from ...errors import Skip
+from ...base import versions
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, passed, problem
 from ...facts import Version
-from ...findings import Finding, passed, problem
 from ...fixes.shell import set_variables
 from ...fixes.toolkit import toolkit_fixes
-from ...report import Fix
-from ...rules.build import cuda_vllm
-from ...rules.flashinfer import Use, own_floor, toolkit_needed, toolkit_version, uses
-from ...rules.gpus import driver_cuda, driver_words, one_of_each_kind, visible_gpus
-from ...rules.releases import first_toolkit
-from ...snapshot import Snapshot
+from ...predict.build import cuda_vllm
+from ...predict.flashinfer import Use, own_floor, toolkit_needed, toolkit_version, uses
+from ...predict.gpus import driver_cuda, driver_words, one_of_each_kind, visible_gpus
+from ...predict.releases import first_toolkit
 
 
 @check(
     "toolchain.nvcc",
     needs=("driver", "toolkit", "ptxas", "model", "engine", "support"),
     after=("toolchain.cuda_home", "driver.runtime", "gpu.arch"),
+    order=290,
+    advises="start",
 )
-def nvcc(facts: Snapshot) -> Iterator[Finding]:
+def nvcc(facts: Snapshot) -> Findings:
     """The CUDA compilers that this start uses suit the GPU and the driver.
 
     - `toolkit-too-old`: `nvcc` does not know the GPU, or the installed FlashInfer demands a newer one for it. That
@@ -78,7 +74,7 @@ def _unsuitable(facts: Snapshot, use: Use, version: Version) -> Finding | None:
     )
 
 
-def _old_ptxas(facts: Snapshot) -> Iterator[Finding]:
+def _old_ptxas(facts: Snapshot) -> Findings:
     try:
         ptxas = facts.ptxas
     except Skip:

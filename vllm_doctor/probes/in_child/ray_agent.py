@@ -17,7 +17,7 @@ from typing import Any
 # The working directory leaves the path before any import.
 _BOOT = (
     "import sys; del sys.path[: sys.path[0] == '']; "
-    "sys.path.insert(0, sys.argv[1] + '/own'); sys.path.append(sys.argv[1] + '/spare'); "
+    "sys.path.insert(0, sys.argv[1] + '/own'); sys.path += [sys.argv[1] + '/spare', sys.argv[2]]; "
     "from vllm_doctor.cli.on_node import main; main()"
 )
 _GRACE = 2
@@ -32,12 +32,14 @@ class Agent:
 
     def examine(self, request: dict[str, Any]) -> dict[str, Any]:
         """The node's snapshot as text, and the port at which it greets its peers."""
+        import psutil  # Ray brings a copy, which is built for this node.
+
         env = {name: value for name, value in os.environ.items() if not name.startswith("PREFLIGHT_")}
         env["PREFLIGHT_NO_CACHE"] = "1"  # Nothing is left on the node.
         with tempfile.TemporaryDirectory(prefix="vllm-doctor-") as folder:
             zipfile.ZipFile(self._bundle).extractall(folder)
             child = subprocess.run(
-                [sys.executable, "-c", _BOOT, folder],
+                [sys.executable, "-c", _BOOT, folder, os.path.dirname(psutil.__path__[0])],
                 input=json.dumps(request).encode(),
                 capture_output=True,
                 env=env,

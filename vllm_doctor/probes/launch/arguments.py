@@ -4,15 +4,16 @@ import json
 import re
 from typing import Any
 
+from ...base.safe_text import is_secret_name
+from ...base.spelling import nearest
 from ...facts import ArgumentFault
-from ...safe_text import is_secret_name
-from ...spelling import nearest
 from .command import Command
 from .config_file import ConfigRefused, Word, read_config
 from .flags import Flag, FlagTable
 from .values import Refused, convert, json_value, likely_meant
 
 _NUMBER = re.compile(r"-\d+|-\d*\.\d+")
+_DOTTED = re.compile(r"--?[A-Za-z][\w-]*(?:\.[^.\s]+){1,32}")
 _MAX_FAULTS = 12
 _LONGEST_FOREIGN_FLAG = 9
 
@@ -33,7 +34,8 @@ class Arguments:
         self._bare_may_be_values = False
         words = self._with_config(self._model_first([Word(text) for text in command.arguments]))
         words = [part for word in words for part in self._respelled(word)]
-        words = self._without_dots(words) if table.parser_has("create_nested_dict") else words
+        if any(_DOTTED.fullmatch(word.text.partition("=")[0]) for word in words) and table.has("dotted-flags"):
+            words = self._without_dots(words)
         self._parse(words)
         self._take_model(words)
 
@@ -46,8 +48,8 @@ class Arguments:
         if not self._is_serve or index is None:
             return words
         _, joined, value = words[index].text.partition("=")
-        if "model_in_cli_args" in self._table.parser_source:
-            if not joined or 'startswith("--model=")' in self._table.parser_source:
+        if self._table.has("refuses-model-flag"):
+            if not joined or self._table.has("refuses-joined-model-flag"):
                 detail = "This 'vllm serve' refuses --model."
                 self._fault("misplaced-model", words[index], detail, "Name the model first, without a flag.")
             return words
@@ -63,7 +65,7 @@ class Arguments:
             if texts.count("--config") > 1:
                 raise ConfigRefused("vLLM takes only one --config.", "Merge the files.")
             # `vllm serve` looks for the --no- form in its top-level parser, which has none.
-            keeps_false = self._table.parser_has("no_key") and not self._is_serve
+            keeps_false = not self._is_serve and self._table.has("config-keeps-false")
             inserted = read_config(texts[index + 1], self._command.cwd, self._table, keeps_false, self.remarks)
         except ConfigRefused as refusal:
             self.faults.append(refusal.fault)
@@ -83,9 +85,9 @@ class Arguments:
             return [word._replace(text=name[0].replace("_", "-") + text[name.end() :])]
         if not text.startswith("-O"):
             return [word]
-        if "--optimization-level" not in self._table.names:  # -O is short for --compilation-config.
+        if not self._table.has("optimization-level"):  # -O is short for --compilation-config.
             return [word._replace(text=f"-O={text[2:]}") if text[2:3].isalnum() else word]
-        if text.startswith("-O.") and "'-O.'" in self._table.parser_source.replace('"', "'"):
+        if text.startswith("-O.") and self._table.has("dotted-O"):
             return [word._replace(text=f"-cc{text[2:]}")]
         level = [word._replace(text=text[2:].removeprefix("="))] if text[2:] else []
         return [word._replace(text="--optimization-level"), *level]
@@ -97,7 +99,7 @@ class Arguments:
         rest = iter(words)
         for word in rest:
             path, joined, text = word.text.partition("=")
-            if not re.fullmatch(r"--?[A-Za-z][\w-]*(?:\.[^.\s]+){1,32}", path):
+            if not _DOTTED.fullmatch(path):
                 kept.append(word)
                 continue
             text = text if joined else next(rest, Word("")).text
@@ -132,6 +134,9 @@ class Arguments:
             while end < min(index + most, len(words)) and not _is_flag(words[end].text):
                 end += 1
             self._take(flag, word, [each.text for each in words[index:end]] if attached is None else [attached])
+            self._bare_may_be_values |= (
+                flag.takes.shape == "unsure" and end < len(words) and not _is_flag(words[end].text)
+            )
             index = end
 
     def _find(self, word: Word) -> tuple[Flag | None, str | None]:
@@ -179,13 +184,17 @@ class Arguments:
             self.values[flag.field] = not flag.negated
         elif flag.field == "max_model_len" and texts[0].lower() in ("auto", "-1"):
             self.values[flag.field] = -1
-            if not self._table.takes_auto_length:
+            if not self._table.has("auto-length"):
                 self._refused(flag, word, texts[0], "only a length in this release")
         else:
             try:
                 self.values[flag.field] = texts if shape == "many" else convert(texts[0], flag.takes)
             except Refused as expected:
                 self._refused(flag, word, texts[0], str(expected))
+                if flag.takes.value == "int":  # It may take sizes in a way that we no longer see.
+                    self._table.go_by("sized-arguments", "sized-batch")
+                if self._table.is_in_doubt:  # The other checks must not go by a default that the launch overrides.
+                    self.values[flag.field] = texts[0]
 
     def _refused(self, flag: Flag, word: Word, text: str, expected: str) -> None:
         # JSON can hold anything, keys included.
@@ -210,9 +219,9 @@ class Arguments:
             self.values["model"] = bare[0].text if bare[0] is words[0] or not self._bare_may_be_values else None
         elif self._is_serve and "served_model_name" in self.values and "model" not in self.values:
             detail = "--served-model-name takes every word after it, so 'vllm serve' gets no model."
-            if self._table.parser_has("as the first positional argument"):
+            if self._table.has("names-swallow-model"):
                 self._fault("misplaced-model", words[0], detail, "Name the model right after 'serve'.")
-        room = int(self._is_serve or self._table.module_takes_bare_model)
+        room = int(self._is_serve or (bool(bare) and self._table.has("module-takes-bare-model")))
         if self._bare_may_be_values or not self._strict:
             return
         if len(bare) > room:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...errors import UsageError
+from ...base.errors import UsageError
 from ...facts import LaunchKind
 from ...formats.shell_line import ASSIGNMENT, NotSimple, simple_commands
 

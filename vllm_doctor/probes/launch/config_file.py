@@ -29,22 +29,20 @@ def read_config(name: str, cwd: str, table: FlagTable, keeps_false: bool, remark
     if name.rpartition(".")[2] not in ("yaml", "yml"):
         raise ConfigRefused(f"vLLM reads a --config only if it ends in .yaml or .yml; {name} does not.", "Rename it.")
     try:
-        text, encoding = read_user_file(os.path.join(cwd, name), MAX_BYTES)
+        data = read_user_file(os.path.join(cwd, name), MAX_BYTES)
     except Unreadable as error:
         detail = f"The --config file {name} {error}."
         if isinstance(error, TooLarge):
             raise ConfigRefused(detail, "To have it judged, give a small, plain file.", certain=False) from None
         raise ConfigRefused(detail, "Correct the path, or mount the file.") from None
-    if not encoding.startswith("UTF-8"):
-        remarks.append(f"{name} is saved as {encoding}. We read it, but vLLM needs UTF-8.")
     words = []
-    for key, value, line in _entries(name, text):
+    for key, value, line in _entries(name, data, remarks):
         if isinstance(value, bool):
             negation = [f"--no-{key}"] if keeps_false and table.matching(f"--no-{key}") else []
             texts = [f"--{key}"] if value else negation
-        elif isinstance(value, list) and table.parser_has("isinstance(value, list)"):
+        elif isinstance(value, list) and table.has("config-takes-lists"):
             texts = [f"--{key}", *map(str, value)] if value else []
-        elif isinstance(value, dict) and table.parser_has("json.dumps(value)"):
+        elif isinstance(value, dict) and table.has("config-takes-mappings"):
             texts = [f"--{key}", json.dumps(value, default=str, skipkeys=True)]
         else:
             texts = [f"--{key}", str(value)]
@@ -52,12 +50,14 @@ def read_config(name: str, cwd: str, table: FlagTable, keeps_false: bool, remark
     return words
 
 
-def _entries(name: str, text: str) -> list[tuple[str, object, int]]:
+def _entries(name: str, data: bytes, remarks: list[str]) -> list[tuple[str, object, int]]:
     import yaml
 
     advice = "Write one 'flag: value' a line, indented with spaces."
     try:
-        loader = yaml.SafeLoader(text)
+        loader = yaml.SafeLoader(data)
+        if loader.encoding != "utf-8":
+            remarks.append(f"{name} is saved as UTF-16. We read it, but vLLM needs UTF-8.")
         node = loader.get_single_node()
         if not isinstance(node, yaml.MappingNode):
             what = "is empty" if node is None else "holds no 'flag: value' pairs"
@@ -78,7 +78,8 @@ def _entries(name: str, text: str) -> list[tuple[str, object, int]]:
         start = f" (in what starts on line {marks[0]})" if len(set(marks)) > 1 else ""
         detail, line = f"The --config file is not valid YAML: {problem}{start}.", marks[-1] if marks else 1
     except yaml.reader.ReaderError as error:
-        detail, line = "The --config file holds a control character.", text.count("\n", 0, error.position) + 1
+        detail = "The --config file holds a control character, or is not UTF-8 text."
+        line = data.count(b"\n", 0, error.position) + 1
     except (ValueError, TypeError, AttributeError, LookupError):
         detail, line = "The --config file holds a value that YAML cannot build, such as an impossible date.", 1
     raise ConfigRefused(detail, advice, f"{name}, line {line}")

@@ -1,17 +1,19 @@
 """What kind of value a flag takes, from the annotation of its field in one of vLLM's configuration classes."""
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ...formats.python_source import assignment, bracketed, definition, expression
-from ..source_tree import SourceTree, config_files
+from ..source.signs import Signs
 
 Shape = Literal["switch", "toggle", "one", "optional", "many", "unsure"]
 Value = Literal["text", "int", "size", "float", "json", "json-or-text"]
 
 _WRAPPERS = ("Optional", "Union", "SkipValidation", "InitVar")
+_CONTAINERS = ("list", "tuple", "set", "dict", "callable", "type")
 _MAX_ALIAS_DEPTH = 8
 
 
@@ -26,14 +28,15 @@ class Takes(NamedTuple):
 
 
 class Fields:
-    def __init__(self, tree: SourceTree) -> None:
-        self._tree = tree
+    def __init__(self, signs: Signs) -> None:
+        self._signs, self._tree = signs, signs.tree
 
     def of_class(self, class_name: str, field: str) -> Takes:
         topic = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", class_name.removesuffix("Config")).lower()
-        for name in (*config_files(topic), *self._tree.modules("config")):
+        for name in (f"config/{topic}.py", "config/__init__.py", "config.py", *self._tree.modules("config")):
             if f"\nclass {class_name}" in (source := self._tree.read(name)):
                 return self.in_source(source, class_name, field)
+        self._signs.miss("flags-from-fields")
         return Takes("unsure")
 
     def in_source(self, source: str, class_name: str, field: str) -> Takes:
@@ -44,7 +47,11 @@ class Fields:
             return Takes("unsure")
         default = bracketed(source, match.end()) if source.startswith("Field(", match.end()) else ""
         bounds = tuple((name, float(number)) for name, number in re.findall(r"\b([gl][te])=(-?[\d.]+)\s*[,)]", default))
-        return self._from_atoms(list(self._atoms(node, source, 0)))._replace(bounds=bounds)
+        is_switch = source.startswith(("True\n", "False\n"), match.end())  # Whatever its type is called.
+        atoms = [*self._atoms(node, source, 0), *["bool"] * is_switch]
+        if {*atoms} - {"None"} == {"unseen-config"}:
+            self._signs.miss("flags-from-fields")
+        return self._from_atoms(atoms)._replace(bounds=bounds)
 
     def _atoms(self, node: ast.expr, source: str, depth: int, in_literal: bool = False) -> Iterator[str]:
         """The members of a union, by name. A literal is `=value`, a configuration class `config`."""
@@ -63,7 +70,7 @@ class Fields:
                 if outer == "Optional":
                     yield "None"
             else:
-                yield outer.lower()
+                yield outer.lower() if outer.lower() in _CONTAINERS else "unsure"
         elif isinstance(node, ast.Name) and not node.id.islower():
             alias = expression(assignment(source, node.id).strip() or "?") if depth < _MAX_ALIAS_DEPTH else None
             if alias:
@@ -71,13 +78,15 @@ class Fields:
             elif f"\nclass {node.id}(dict[" in source:
                 yield "dict"
             else:
-                yield "config" if node.id.endswith("Config") and self._is_dataclass(node.id, source) else "?"
+                yield self._config_class(node.id, source) if node.id.endswith("Config") else "?"
         else:
             yield node.id if isinstance(node, ast.Name) else "class" if ast.unparse(node) == "torch.dtype" else "?"
 
-    def _is_dataclass(self, name: str, source: str) -> bool:
-        sources = (source, *map(self._tree.read, self._tree.modules("config")))
-        return any(f"\nclass {name}:" in text and "from_cli(" not in definition(text, name) for text in sources)
+    def _config_class(self, name: str, source: str) -> str:
+        sources = itertools.chain([source], map(self._tree.read, self._tree.modules("config")))
+        body = next(filter(None, (definition(text, name) for text in sources if f"\nclass {name}" in text)), "")
+        is_dataclass = body.startswith(f"class {name}:") and self._signs.word("config-takes-text") not in body
+        return "config" if is_dataclass else "?" if body else "unseen-config"
 
     def _from_atoms(self, atoms: list[str]) -> Takes:
         """In the order of vLLM's own `_compute_kwargs`."""
@@ -85,7 +94,7 @@ class Fields:
         literals = tuple(atom[1:] for atom in atoms if atom.startswith("="))
         if "config" in kinds:
             return Takes(value="json")
-        if "bool" in kinds:
+        if kinds & {"bool", "unsure"}:
             return Takes("toggle" if kinds == {"bool"} else "unsure")
         if literals:
             return Takes(nullable=nullable, choices=() if kinds & {"str", "int", "?"} else literals)

@@ -5,7 +5,7 @@ import re
 import shutil
 from typing import NamedTuple
 
-from ...errors import Skip
+from ...contract import Skip
 from ...formats.text_file import read_text
 from .command import Command
 

@@ -4,35 +4,44 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...errors import if_known
+from ...base.spelling import nearest
+from ...contract import if_known
 from ...facts import ArgumentFault, Launch
-from ...formats.python_source import class_fields, definition
-from ...spelling import nearest
+from ...formats.python_source import field_names
 from ..context import Context, Subject
-from ..source_tree import ENGINE_ARGUMENTS, SourceTree
+from ..source.signs import Signs
 from .arguments import Arguments
 from .command import Command
-from .conflicts import conflicts
 from .fields import Fields
 from .flags import FlagTable
-from .names import unknown_names
+from .kept import with_arguments
+from .names import choices, missing_files
 from .python import launch_python
-from .settings import as_data, has_free_names, read_launch
+from .settings import has_free_names, read_launch
 from .values import Refused, convert
 
 # With these the server has no port, or binds it by other code.
 _WITHOUT_PORT = ("headless", "uds", "grpc", "data_parallel_multi_port_external_lb")
+_KEYWORD_SIGNS = ("engine-fields", "async-engine-fields", "llm-keywords")
 
 
 def read(context: Context) -> Launch:
     command = context.subject.command
     if command and command.kind == "elsewhere":
         return Launch(kind="elsewhere", program=command.name)
-    launch, values = read_with(context.subject, if_known(lambda: context.vllm_source))
-    context.private |= {"hf_overrides": as_data(values.get("hf_overrides")), "hf_token": values.get("hf_token")}
+    launch = context.once(_parsed)[0]
     if command and not context.subject.python:
         return launch._replace(may_have_own_vllm=not if_known(lambda: launch_python(command).certain))
     return launch
+
+
+def given_value(context: Context, name: str) -> object:
+    """An engine argument as the launch has it, which may be a secret."""
+    return context.once(_parsed)[1].get(name)
+
+
+def _parsed(context: Context) -> tuple[Launch, Mapping[str, Any]]:
+    return read_with(context.subject, if_known(lambda: context.vllm_signs))
 
 
 def read_without_source(subject: Subject) -> Launch:
@@ -41,18 +50,18 @@ def read_without_source(subject: Subject) -> Launch:
     return launch._replace(may_have_own_vllm=launch.kind == "unknown")
 
 
-def read_with(subject: Subject, tree: SourceTree | None) -> tuple[Launch, Mapping[str, Any]]:
-    command, table = subject.command, FlagTable(tree)
+def read_with(subject: Subject, signs: Signs | None) -> tuple[Launch, Mapping[str, Any]]:
+    command, table = subject.command, FlagTable(signs)
     if command is None:
         values = subject.engine_args or {}
         launch = read_launch(values)._replace(kind="script", arguments_checked=table.complete)
-        faults = [*_unknown_keywords(values, tree)] if tree and table.complete else []
+        faults = [*_unknown_keywords(values, signs)] if signs and table.complete else []
     elif command.kind != "command":
-        faults = [*_unknown_subcommand(command, tree)] if tree and command.kind == "unknown" else []
+        faults = [*_unknown_subcommand(command, signs)] if signs and command.kind == "unknown" else []
         return Launch(kind=command.kind, program=command.name, faults=tuple(faults)), {}
     else:
         arguments = Arguments(command, table)
-        values, faults = arguments.values, [*arguments.faults, *(_missing_module(command, tree) if tree else ())]
+        values, faults = arguments.values, [*arguments.faults, *(_missing_module(command, signs) if signs else ())]
         # Without its --config we know no more of the launch than of a wrapper script.
         launch = read_launch(values)._replace(kind="command") if arguments.trusted else Launch(kind="unknown")
         launch = launch._replace(
@@ -61,16 +70,17 @@ def read_with(subject: Subject, tree: SourceTree | None) -> tuple[Launch, Mappin
             remarks=tuple(arguments.remarks),
             listens=command.server and not any(map(values.get, _WITHOUT_PORT)) and values.get("api_server_count") != 0,
         )
-    if tree and launch.arguments_checked and not any(fault.certain for fault in faults):
-        faults += conflicts(values, launch.settings, tree)
-        faults += unknown_names(values, launch, tree, command.cwd if command else "")
+    if launch.given and (table.complete or command is None):
+        launch = with_arguments(launch, values, subject.kept_flags)
+    if signs and launch.arguments_checked:
+        missing = missing_files(values, signs.tree.folder, command.cwd) if command else {}
+        launch = launch._replace(choices=choices(values, launch, signs), missing_files=missing)
     return launch._replace(faults=tuple(faults)), values
 
 
-def _unknown_subcommand(command: Command, tree: SourceTree) -> Iterator[ArgumentFault]:
-    sources = (tree.read(name) for name in (*tree.modules("entrypoints/cli"), "entrypoints/cli/benchmark/main.py"))
-    names = sorted({name for source in sources for name in re.findall(r'\bname = "([\w-]+)"', source)})
-    if not command.entry or "serve" not in names or command.entry in names:
+def _unknown_subcommand(command: Command, signs: Signs) -> Iterator[ArgumentFault]:
+    names = sorted(set(signs.found("subcommands"))) if command.entry else []
+    if "serve" not in names or command.entry in names:
         return
     near = nearest(command.entry, names)
     shown = f"no subcommand '{command.entry}'" if re.fullmatch(r"[a-z-]{1,20}", command.entry) else "no such subcommand"
@@ -80,24 +90,23 @@ def _unknown_subcommand(command: Command, tree: SourceTree) -> Iterator[Argument
     )
 
 
-def _missing_module(command: Command, tree: SourceTree) -> Iterator[ArgumentFault]:
+def _missing_module(command: Command, signs: Signs) -> Iterator[ArgumentFault]:
     path = command.entry.removeprefix("vllm.").replace(".", "/")
-    is_missing = "." in command.entry and not tree.read(f"{path}.py", f"{path}/__main__.py")
-    if is_missing and tree.read("entrypoints/cli/main.py"):
+    is_missing = "." in command.entry and not signs.tree.read(f"{path}.py", f"{path}/__main__.py")
+    if is_missing and signs.tree.read("entrypoints/cli/main.py"):
         yield ArgumentFault(
             "unknown-subcommand", f"This vLLM has no {command.entry}.", "Use its command.", "vllm serve"
         )
 
 
-def _unknown_keywords(values: Mapping[str, Any], tree: SourceTree) -> Iterator[ArgumentFault]:
-    engine, llm = tree.read(ENGINE_ARGUMENTS), definition(tree.read("entrypoints/llm.py"), "__init__")
-    fields = class_fields(engine, "EngineArgs") + class_fields(engine, "AsyncEngineArgs")
-    names = re.findall(r"\n {4,8}(\w+): ", fields + llm)
-    if not has_free_names(values) or "tensor_parallel_size" not in names or not llm:
+def _unknown_keywords(values: Mapping[str, Any], signs: Signs) -> Iterator[ArgumentFault]:
+    if not has_free_names(values):
         return
+    engine, llm = signs.peek("engine-fields").source, signs.peek("llm-keywords")
+    names = [*field_names(engine, "EngineArgs"), *field_names(engine, "AsyncEngineArgs"), *llm.matches]
     for keyword in map(str, values):
         # LLM() pops a few retired keywords by name.
-        if keyword not in names and f'"{keyword}"' not in llm:
+        if keyword not in names and f'"{keyword}"' not in llm.source and all([*map(signs.found, _KEYWORD_SIGNS)]):
             near = nearest(keyword, names)
             detail = f"This vLLM has no engine argument '{keyword[:60]}'" + (f"; did you mean {near}?" if near else ".")
             yield ArgumentFault("unknown-flag", detail, "Spell it as vLLM does." if near else "Remove it.", near)
@@ -107,7 +116,7 @@ def _unknown_keywords(values: Mapping[str, Any], tree: SourceTree) -> Iterator[A
         ("kv_cache_dtype", "CacheConfig"),
     ):
         if isinstance(values.get(keyword), str | int | float):
-            takes = Fields(tree).of_class(owner, keyword.removeprefix("kv_"))
+            takes = Fields(signs).of_class(owner, keyword.removeprefix("kv_"))
             try:
                 convert(str(values[keyword]), takes)
             except Refused as expected:

@@ -2,8 +2,9 @@
 
 import os
 
-from ...facts import Host, Launch
-from ...snapshot import Snapshot, Unknown
+from ...contract import Snapshot
+from ...facts import Host, Launch, Source
+from ...facts.snapshot import Unknown
 from ..context import Subject
 from ..host import ALLOWED_VARIABLES
 from .reading import read_without_source
@@ -21,7 +22,9 @@ def with_launch(facts: Snapshot, subject: Subject) -> Snapshot:
         launch = launch._replace(
             remarks=(*launch.remarks, "The flags are not vetted, as the host's vLLM is not at hand.")
         )
-    entries = {**facts.entries, "launch": launch}
+    entries = {**facts.entries, "launch": launch, "rehearsal": Unknown("This launch was not rehearsed.")}
+    if isinstance(source := entries.get("source"), Source):
+        entries["source"] = source._replace(lost=tuple(s for s in source.lost if not s.gives.startswith("launch.")))
     saved, host = facts.entries["launch"], facts.entries["host"]
     if not isinstance(saved, Launch) or not _same_model(saved, launch):
         entries |= dict.fromkeys(("model", "support"), Unknown("The snapshot was not taken for this model."))

@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...errors import UsageError
+from ...base.errors import UsageError
 from ...facts import Launch, Settings
-from ...rules.parallel import local_workers
+from ...predict.parallel import local_workers
 from .values import json_value, size
 
 _SUMMARIES = ("device_ids", "pooling", "encoders_off", "overrides_config", "custom_memory", "own_tokenizer")
@@ -40,7 +40,9 @@ def engine_arguments(arguments: object) -> Mapping[str, Any]:
     if isinstance(arguments, Mapping):
         values = dict(arguments)
     else:
-        values = _Attributes({name: getattr(arguments, name) for name in READ_ARGUMENTS if hasattr(arguments, name)})
+        values = _Attributes(
+            {name: getattr(arguments, name) for name in (*vars(arguments), *READ_ARGUMENTS) if hasattr(arguments, name)}
+        )
     for name in ("tensor_parallel_size", "pipeline_parallel_size"):
         count = values.get(name)
         if count is not None and (not hasattr(count, "__index__") or count.__index__() < 1):

@@ -6,7 +6,7 @@ import operator
 import re
 from typing import Any
 
-from ...spelling import nearest
+from ...base.spelling import nearest
 from .fields import Takes
 
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)([kmgt])|(\d{1,20})([KMGT])")
@@ -47,10 +47,13 @@ def convert(text: str, takes: Takes) -> object:
         return None
     if takes.choices and text not in takes.choices:
         raise Refused("one of " + ", ".join(takes.choices))
-    if takes.value == "json" or (takes.value == "json-or-text" and re.fullmatch(r"(?s)\{.*\}", text.strip())):
+    may_be_json = takes.value == "json-or-text" or takes.shape == "unsure"
+    if takes.value == "json" or (may_be_json and re.fullmatch(r"(?s)\{.*\}", text.strip())):
         try:
             return json_value(text)
         except (ValueError, RecursionError):
+            if takes.shape == "unsure":
+                return text
             raise Refused("JSON") from None
     if takes.value not in ("int", "size", "float"):
         return text

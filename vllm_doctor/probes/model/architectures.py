@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from ...formats.python_source import assignment, definition
-from ...rules.model import registered_name
-from ..source_tree import MODEL_REGISTRY, SourceTree
+from ...formats.python_source import assignment, definition, is_extended
+from ..source.signs import Signs, table
 
 _MODELS = "model_executor/models"
-_ENTRY = re.compile(r'"([^"\s]+)":\s*\(\s*"([\w.]+)",\s*"(\w+)"')
-_POOLING_WORDS = ("EMBEDDING", "CROSS_ENCODER", "INTERACTION", "REWARD", "CLASSIFICATION")
+_POOLING_SIGNS = ("embedding-models", "cross-encoders", "late-interaction-models", "reward-models", "classifiers")
 _NO_PIPELINE_BASES = ("nn.Module", "torch.nn.Module", "Protocol", "Generic", "ABC")
 _SHARED_MODULES = ("utils", "interfaces", "interfaces_base", "vision", "module_mapping", "registry")
 _MAX_DEPTH = 6
@@ -23,58 +21,66 @@ class Entry(NamedTuple):
     class_name: str
     groups: tuple[str, ...]
 
-    @property
-    def pooling(self) -> bool:
-        is_listed = any(word in name.upper() for name in (*self.groups, self.class_name) for word in _POOLING_WORDS)
-        return is_listed and not self.class_name.endswith(("ForCausalLM", "ForConditionalGeneration"))
-
-    @property
-    def multimodal(self) -> bool:
-        return any("MULTIMODAL" in group for group in self.groups)
-
 
 class Architectures:
-    def __init__(self, tree: SourceTree) -> None:
-        self._tree = tree
-        self._source = tree.read(MODEL_REGISTRY)
+    def __init__(self, signs: Signs) -> None:
+        self._signs, self._tree = signs, signs.tree
+        source, pattern = signs.peek("architectures").source, table()["architectures"].pattern
         self.entries: dict[str, Entry] = {}
-        for group in re.findall(r"\*\*(\w+)", assignment(self._source, "_VLLM_MODELS")):
-            for name, module, class_name in _ENTRY.findall(re.sub("#.*", "", assignment(self._source, group))):
+        self._is_spread = is_extended(self._tree.read(*table()["architectures"].files), "_VLLM_MODELS")
+        for group in signs.peek("model-groups").matches:
+            listed = re.findall(pattern, assignment(source, group))
+            self._is_spread |= not listed or is_extended(source, group)
+            for name, module, class_name in listed:
                 groups = self.entries[name].groups if name in self.entries else ()
                 self.entries[name] = Entry(module, class_name, (*groups, group))
 
     def suffixes(self) -> dict[str, bool]:
         """The task suffixes that vLLM swaps, and whether each means a pooling model."""
-        table = assignment(self._tree.config("model"), "_SUFFIX_TO_DEFAULTS")
-        return {suffix: runner == "pooling" for suffix, runner in re.findall(r'\("(\w+)", \("(\w+)"', table)}
+        return {suffix: runner == "pooling" for suffix, runner in self._signs.found("task-suffixes")}
 
-    def find(self, name: str) -> str | None:
-        return registered_name(name, self.entries, self.suffixes())
+    def go_by_absence(self) -> None:
+        """To be called where a verdict rests on an architecture not being among the entries."""
+        if self._signs.found("architectures") and self._signs.found("model-groups") and self._is_spread:
+            self._signs.miss("model-groups")
 
     def dropped(self) -> dict[str, str]:
         """The last release that had each."""
-        table = assignment(self._source, "_PREVIOUSLY_SUPPORTED_MODELS")
-        return dict(re.findall(r'"(\w+)": "([^"]+)"', table))
+        return dict(self._signs.found("dropped-models"))
+
+    def traits(self, name: str) -> str:
+        """As words, the form in which the catalogue keeps them."""
+        entry, word = self.entries[name], self._signs.word
+        names = " ".join((*entry.groups, entry.class_name)).upper()
+        generates = entry.class_name.endswith(("ForCausalLM", "ForConditionalGeneration"))
+        pools = not generates and any(word(sign) in names for sign in _POOLING_SIGNS)
+        words = ["pooling"] * pools + ["only-pools"] * (pools and len(entry.groups) == 1)
+        if word("multimodal-models") in " ".join(entry.groups):
+            words += ["multimodal", self._encoder(entry.module)]
+        words += [
+            {True: "pipeline", False: "no-pipeline", None: ""}[self._has_pipeline(entry.module, entry.class_name)]
+        ]
+        return " ".join(filter(None, words))
 
     def _module(self, name: str) -> str:
         return self._tree.read(f"{_MODELS}/{name}.py") if name.isidentifier() else ""
 
-    def has_pipeline(self, module: str, class_name: str, depth: int = 0) -> bool | None:
+    def _has_pipeline(self, module: str, class_name: str, depth: int = 0) -> bool | None:
         """Whether the class derives from SupportsPP; None if one of its bases cannot be found."""
         source = self._module(module)
         body = definition(source, class_name)
         if not body.startswith("class "):
             origin = next((name for name, imported in _imports(source) if class_name in imported), None)
-            return self.has_pipeline(origin, class_name, depth + 1) if origin and depth < _MAX_DEPTH else None
+            return self._has_pipeline(origin, class_name, depth + 1) if origin and depth < _MAX_DEPTH else None
         header = re.match(r"class \w+\(([^)]*)\)", body)
         bases = re.sub(r"\[[^\]]*\]|#.*", "", header[1] if header else "").replace(",", " ").split()
-        if "SupportsPP" in bases or "supports_pp" in body:
+        if self._signs.word("pipeline-base") in bases or self._signs.word("pipeline-attribute") in body:
             return True
         own = [base for base in bases if base not in _NO_PIPELINE_BASES]
-        answers = {self.has_pipeline(module, base, depth + 1) if depth < _MAX_DEPTH else None for base in own}
+        answers = {self._has_pipeline(module, base, depth + 1) if depth < _MAX_DEPTH else None for base in own}
         return True if True in answers else None if None in answers else False
 
-    def encoder(self, module: str) -> Literal["takes-flag", "ignores-flag"] | None:
+    def _encoder(self, module: str) -> str:
         """Looks in the model's file and in those that it takes an encoder from."""
         source = self._module(module)
         wanted = re.compile(r"Vi[sT]|Encoder|Audio|Tower|Navit")
@@ -82,10 +88,13 @@ class Architectures:
             name for name, names in _imports(source) if name not in _SHARED_MODULES and any(map(wanted.search, names))
         ]
         sources = [source, *map(self._module, others)]
-        if any("get_vit_attn_backend(" in text or "MMEncoderAttention" in text for text in sources):
+        if any(
+            self._signs.word(sign) in text for sign in ("encoder-asks-for-backend", "encoder-layer") for text in sources
+        ):
             return "takes-flag"
         # This older layer hears the flag only from a model that hands it on, which hardly any does.
-        return "ignores-flag" if any(re.search(r"import .*\bMultiHeadAttention", text) for text in sources) else None
+        imports_it = rf"import .*\b{self._signs.word('early-encoder-layer')}"
+        return "ignores-flag" if any(re.search(imports_it, text) for text in sources) else ""
 
 
 def _imports(source: str) -> Iterator[tuple[str, list[str]]]:

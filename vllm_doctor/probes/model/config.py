@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ...base.knowledge import known
 from ...facts import CacheLayout, Config, Quantization, Rope
-from ...knowledge import known
 from .transformers_source import ConfigClass
 
 _LARGEST = 2**53

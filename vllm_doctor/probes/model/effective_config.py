@@ -1,20 +1,20 @@
 """The configuration that vLLM ends up with: the file, the launch's overrides, and the installed classes' defaults."""
 
-import contextlib
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...errors import Skip
+from ...contract import if_known
 from ...facts import Config, FileFault, Model
-from ...formats.python_source import assignment
 from ..context import Context
-from ..source_tree import CONFIG_LOADER
+from ..launch.reading import given_value
+from ..launch.settings import as_data
+from ..source.signs import Signs
 from .config import Section, overridden, read_config, text_part
 from .transformers_source import Transformers
 from .weights import Layout
 
 CONFIG = "config.json"
+_MISTRAL_CONFIG = "params.json"
 _NUMBERS = ("hidden_size", "max_position_embeddings", "num_attention_heads", "num_hidden_layers")
 
 SideFiles = Callable[[str], Mapping[str, Any]]
@@ -23,26 +23,23 @@ SideFiles = Callable[[str], Mapping[str, Any]]
 def with_config(
     context: Context, model: Model, values: Mapping[str, Any], side_file: SideFiles, names: list[str]
 ) -> tuple[Model, Layout]:
-    overrides = context.private["hf_overrides"] or {}
+    overrides = as_data(given_value(context, "hf_overrides")) or {}
     if not isinstance(overrides, Mapping):
         return model._replace(unread="hf_overrides is code, so the configuration is not known."), Layout()
     if values.get("speculators_config"):
         return model._replace(unread="The model is in the speculators format, and names another to serve."), Layout()
-    loader, length_names = "", tuple[str, ...]()
-    with contextlib.suppress(Skip):
-        length_names = context.facts.engine.length_names
-        loader = context.vllm_source.read(CONFIG_LOADER)
+    signs, length_names = (
+        if_known(lambda: context.vllm_signs),
+        if_known(lambda: context.facts.engine.length_names) or (),
+    )
     transformers = Transformers(context.facts.interpreter.packages.get("transformers"))
-    ignored = _ignored_rope_name(loader, transformers)
-    if ignored in overrides:
-        overrides = {name: value for name, value in overrides.items() if name != ignored}
-    else:
-        ignored = None
+    ignored = _ignored_rope_name(signs, transformers, overrides) if signs else None
+    overrides = {name: value for name, value in overrides.items() if name != ignored}
     values = overridden(values, overrides)
 
     def section(part: Mapping[str, Any], model_type: object) -> Section:
         is_remote = context.facts.launch.settings.trust_remote_code and "auto_map" in values
-        if is_remote or not isinstance(model_type, str) or vllm_has_config_class(loader, model_type):
+        if is_remote or not isinstance(model_type, str) or (signs and _may_have_own_class(signs, model_type)):
             return Section(part)
         return Section(part, transformers.config_class(model_type))
 
@@ -63,16 +60,29 @@ def with_config(
     return model._replace(config=config), Layout(config.layers, tied)
 
 
-def vllm_has_config_class(loader: str, model_type: str) -> bool:
-    tables = assignment(loader, "_CONFIG_REGISTRY") + assignment(loader, "_CONFIG_REGISTRY_OVERRIDE_HF")
-    return bool(re.search(rf'[\s"]{re.escape(model_type)}(?:=|":)', tables))
+def other_format(context: Context, names: list[str]) -> str | None:
+    config_format = context.facts.launch.settings.config_format
+    if config_format == "mistral" or (config_format == "auto" and _MISTRAL_CONFIG in names):
+        return "The model has Mistral's format, whose configuration is not read."
+    if config_format not in ("auto", "hf"):
+        return f"The configuration's format, {config_format}, is not read."
+    if CONFIG not in names and any(name.endswith(".gguf") for name in names):
+        return "The model has GGUF files, which are not read."
+    return None
 
 
-def _ignored_rope_name(loader: str, transformers: Transformers) -> str | None:
+def _may_have_own_class(signs: Signs, model_type: str) -> bool:
+    """The defaults of Transformers' class then do not count."""
+    listed = signs.found("config-classes")
+    return model_type in listed or not listed
+
+
+def _ignored_rope_name(signs: Signs, transformers: Transformers, overrides: Mapping[str, Any]) -> str | None:
     """Transformers 5 renamed the setting, and takes both names; before it, vLLM hears only one in an override."""
-    if not loader or not (transformers.version or "").startswith("4."):
+    if not {"rope_scaling", "rope_parameters"} & set(overrides) or not (transformers.version or "").startswith("4."):
         return None
-    return "rope_scaling" if "def patch_rope_parameters" in loader else "rope_parameters"
+    ignored = "rope_scaling" if signs.has("new-rope-name") else "rope_parameters"
+    return ignored if ignored in overrides else None
 
 
 def _with_side_lengths(

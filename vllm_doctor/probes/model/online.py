@@ -6,22 +6,22 @@ from collections.abc import Mapping
 from importlib.machinery import PathFinder
 from typing import Any
 
+from ...base.sizes import gib
 from ...facts import FileFault, Model, Weights
 from ...formats.text_file import list_folder
-from ...rules.sizes import gib
 from ..context import Context
 from ..folders import describe_folder
+from ..launch.reading import given_value
 from ..remote import ask
 from . import hub_cache
-from .effective_config import CONFIG, with_config
-from .reading import other_format
+from .effective_config import CONFIG, other_format, with_config
 from .weights import reads_files, weight_files
 
 _MAX_SECONDS = 15.0
 
 
 def ask_hub(context: Context, name: str, cached: Model, cache: str) -> Model:
-    settings, token = context.facts.launch.settings, context.private["hf_token"]
+    settings, token = context.facts.launch.settings, given_value(context, "hf_token")
     env = {**context.environ, "HF_HUB_DISABLE_TELEMETRY": "1"} | ({"HF_TOKEN": token} if isinstance(token, str) else {})
     arguments = (name, settings.revision or "", _our_hub_folder())
     answers = ask(context.children, [context.python], "hub", *arguments, env=env, seconds=_MAX_SECONDS)

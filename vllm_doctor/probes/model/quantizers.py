@@ -3,45 +3,47 @@
 import re
 
 from ...facts import Quantizer
-from ...formats.python_source import assignment, definition, strings
-from ...rules.dtype import FULL_NAMES
-from ..source_tree import SourceTree
+from ...formats.python_source import definition, strings
+from ...predict.dtype import FULL_NAMES
+from ..source.signs import Signs
 
 _FOLDER = "model_executor/layers/quantization"
+_METHOD_SIGNS = ("method-oldest-gpu", "method-dtypes", "method-files")
 
 
 class Quantizers:
-    def __init__(self, tree: SourceTree) -> None:
-        self._tree = tree
-        self._index = tree.read(f"{_FOLDER}/__init__.py")
-        self.names = strings(
-            assignment(self._index, "QuantizationMethods") or assignment(self._index, "QUANTIZATION_METHODS")
-        )
+    def __init__(self, signs: Signs) -> None:
+        self._signs, self._tree = signs, signs.tree
+        self.names: list[str] = [*signs.found("quantization-methods")]
 
     def claimed(self) -> set[str]:
         """A method may take over checkpoints that go by another name. These are the words by which it may know them."""
         sources = (self._tree.read(file) for file in self._tree.modules(_FOLDER))
-        overrides = (text.partition("def override_quantization_method")[2][:2000] for text in sources)
+        overrides = (
+            text.partition(f"def {self._signs.word('method-claims-checkpoint')}")[2][:2000] for text in sources
+        )
         return {word for text in overrides for word in re.findall(r'(?<=")[\w-]+(?=")', text)}
 
     def describe(self, name: str) -> Quantizer | None:
         if name not in self.names:
             return Quantizer() if name in self.claimed() else None
-        owner = re.search(rf'"{re.escape(name)}": (\w+)', self._index)
-        module = owner and re.search(rf"from \.([\w.]+) import (?:\([^)]*|[^\n(]*)\b{owner[1]}\b", self._index)
+        signs = self._signs
+        owner, index = (
+            dict(reversed(signs.found("quantization-classes"))).get(name),
+            signs.peek("quantization-classes").source,
+        )
+        module = owner and re.search(rf"from \.([\w.]+) import (?:\([^)]*|[^\n(]*)\b{owner}\b", index)
         source = self._tree.read(f"{_FOLDER}/{module[1].replace('.', '/')}.py") if module else ""
-        body = definition(source, owner[1]) if owner else ""
-        capability = re.fullmatch(r"(\d+)", _returned(body, "get_min_capability"))
-        dtypes = re.findall(r"torch\.(\w+)", _returned(body, "get_supported_act_dtypes"))
-        is_online = f'"{name}"' in assignment(self._tree.read("config/quantization.py"), "_ONLINE_SHORTHANDS")
+        body = definition(source, owner) if owner else ""
+        capability, dtypes, files = (_returned(body, signs.word(sign)) for sign in _METHOD_SIGNS)
         return Quantizer(
-            min_capability=int(capability[1]) if capability else None,
-            dtypes=tuple(FULL_NAMES.get(dtype, dtype) for dtype in dtypes),
-            needs_files=() if is_online else tuple(strings(_returned(body, "get_config_filenames"))),
-            deprecated=name in strings(assignment(self._index, "DEPRECATED_QUANTIZATION_METHODS")),
-            tests_alignment="input size is not aligned" in source,
-            always_marlin=not self._tree.read("model_executor/layers/fused_moe/oracle/int_wna16.py")
-            and not ("awq" in name and "choose_mp_linear_kernel" in source),
+            min_capability=int(capability) if capability.isdecimal() else None,
+            dtypes=tuple(FULL_NAMES.get(dtype, dtype) for dtype in re.findall(r"torch\.(\w+)", dtypes)),
+            needs_files=tuple(strings(files)) if strings(files) and name not in signs.found("methods-on-load") else (),
+            deprecated=name in signs.found("deprecated-methods"),
+            tests_alignment=signs.word("tests-alignment") in source,
+            always_marlin=not signs.has("experts-choose-kernel")
+            and not ("awq" in name and signs.word("awq-chooses-kernel") in source),
         )
 
 

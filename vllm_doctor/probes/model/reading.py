@@ -5,17 +5,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ...base.spelling import nearest
 from ...facts import FileFault, Model
 from ...formats.text_file import list_folder
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
-from ...rules.build import says_yes
-from ...spelling import nearest
+from ...predict.build import says_yes
 from ..context import Context
 from . import hub_cache
-from .effective_config import CONFIG, with_config
+from .effective_config import CONFIG, other_format, with_config
 from .weights import Checkpoint, Layout, read_checkpoint, reads_files
 
-_MISTRAL_CONFIG = "params.json"
 _MAX_CONFIG_BYTES = 2**24
 
 
@@ -136,17 +135,6 @@ def _config_fault(folder: str, names: list[str], detail: str) -> FileFault:
     models = tuple(path for path in inner if os.path.isfile(os.path.join(path, CONFIG)))
     kind = ", as it holds a LoRA adapter" if "adapter_config.json" in names else "" if names else ", as it is empty"
     return FileFault("config-missing", f"{folder} has no {CONFIG}{kind}", models[:3])
-
-
-def other_format(context: Context, names: list[str]) -> str | None:
-    config_format = context.facts.launch.settings.config_format
-    if config_format == "mistral" or (config_format == "auto" and _MISTRAL_CONFIG in names):
-        return "The model has Mistral's format, whose configuration is not read."
-    if config_format not in ("auto", "hf"):
-        return f"The configuration's format, {config_format}, is not read."
-    if CONFIG not in names and any(name.endswith(".gguf") for name in names):
-        return "The model has GGUF files, which are not read."
-    return None
 
 
 def _side_file(folder: str, name: str) -> Mapping[str, Any]:

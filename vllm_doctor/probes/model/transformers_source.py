@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from ...formats.python_source import definition, string_constant
-from ..source_tree import SourceTree
+from ..source.tree import SourceTree
 
 _DEFAULT = re.compile(r"""^ {4,8}(\w+)(?:: [^=\n]+)? ?= ?(\d(?:_?\d){0,11}|None|True|False|"\w*"),?(?: *#.*)?$""", re.M)
 _CONSTANTS = {"None": None, "True": True, "False": False}
@@ -23,7 +23,7 @@ class ConfigClass(NamedTuple):
 
 class Transformers:
     def __init__(self, folder: str | None) -> None:
-        self._tree = SourceTree(folder or "")
+        self.folder, self._tree = folder or "", SourceTree(folder or "")
         names = ("models/auto/auto_mappings.py", "models/auto/configuration_auto.py") if folder else ()
         self._tables = "".join(map(self._tree.read, names))
         self.readable = '"llama"' in self._tables

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
+from ...base.knowledge import known
+from ...base.spelling import plural
 from ...facts import FileFault, Weights
 from ...formats.binary import LFS_POINTER, MAX_READ, BinaryFile, FormatError
 from ...formats.safetensors import Safetensors, Tensor
 from ...formats.text_file import list_folder, read_text
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
-from ...knowledge import known
-from ...spelling import plural
 
 INDEX = "model.safetensors.index.json"
 _MAX_INDEX_BYTES = 2**27

@@ -1,10 +1,9 @@
 """A host's facts as they would be with a build of the catalogue installed."""
 
-from .. import versions
-from ..errors import if_known
-from ..facts import Config, Install, LinkFault, Links, Packages, Ptxas, Support, Toolkit, Torch, Vllm
-from ..rules.model import config_if_known, pools_by_suffix, registered_name
-from ..snapshot import Snapshot
+from ...base import versions
+from ...contract import Snapshot, if_known
+from ...facts import Config, Install, LinkFault, Links, Packages, Ptxas, Support, Toolkit, Torch, Vllm
+from ...predict.model import config_if_known, native_support, pools_by_suffix
 from .builds import Build
 
 _UNCHANGED = ("host", "launch", "model", "driver", "driver_files")
@@ -55,27 +54,14 @@ def _support(facts: Snapshot, build: Build) -> Support:
     )
 
 
-def native_name(build: Build, config: Config) -> str | None:
-    names = (registered_name(name, build.architectures, build.suffixes) for name in config.architectures)
-    return next(filter(None, names), None)
+def native(build: Build, config: Config) -> Support | None:
+    listed = build.architectures
+    return native_support(config, listed, build.suffixes, listed.__getitem__) if config.architectures else None
 
 
 def _architecture(facts: Snapshot, build: Build, config: Config) -> Support:
-    name, found = config.architectures[0], native_name(build, config)
-    pools = pools_by_suffix(name, build.suffixes)
+    name = config.architectures[0]
+    other = Support(architecture=name, pooling=pools_by_suffix(name, build.suffixes))
     if facts.launch.settings.model_impl not in ("auto", "vllm"):
-        return Support(architecture=name, pooling=pools)
-    if found is None:
-        return Support("none", name, dropped_after=build.dropped.get(name), pooling=pools)
-    if found not in config.architectures:
-        return Support("native", name, pooling=pools)
-    traits = build.architectures[found].split()
-    return Support(
-        "native",
-        found,
-        pooling="pooling" in traits or pools_by_suffix(name, build.suffixes, is_registered=True),
-        only_pools="only-pools" in traits,
-        multimodal="multimodal" in traits,
-        pipeline=True if "pipeline" in traits else False if "no-pipeline" in traits else None,
-        encoder="takes-flag" if "takes-flag" in traits else "ignores-flag" if "ignores-flag" in traits else None,
-    )
+        return other
+    return native(build, config) or other._replace(route="none", dropped_after=build.dropped.get(name))

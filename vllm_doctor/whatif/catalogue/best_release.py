@@ -1,41 +1,29 @@
-"""Fixes that say "another release" get the name of one that works here."""
+"""The newest release that works on a host."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
-from ..errors import ProbeBroke, Skip
-from ..fixes.packages import AnotherRelease
-from ..report import Fix, Result
-from ..rules.build import may_run_on_cuda
-from ..rules.gpus import visible_gpus
-from ..snapshot import Snapshot
+from ...contract import Fix, Snapshot
+from ...predict.build import may_run_on_cuda
+from ...predict.gpus import visible_gpus
 from .verdicts import Judge, Verdict, install_command
 
 _MOST_REMEMBERED = 64
 _fixes: dict[str, Fix | None] = {}
 
 
-def with_named_releases(facts: Snapshot, results: list[Result]) -> list[Result]:
-    try:
-        vllm = facts.install.vllm
-        if facts.interpreter.platform != "linux" or not vllm or not may_run_on_cuda(vllm) or not visible_gpus(facts):
-            return results
-        fix = _fix_for(facts, vllm.version)
-    except (Skip, ProbeBroke):
-        return results
-    return [_with(result, fix) if result.status == "fail" and fix else result for result in results]
-
-
-def _fix_for(facts: Snapshot, installed: str | None) -> Fix | None:
-    """A cluster may have hundreds of nodes that are alike in all that decides this."""
+def release_fix(facts: Snapshot) -> Fix | None:
+    vllm = facts.install.vllm
+    if facts.interpreter.platform != "linux" or not vllm or not may_run_on_cuda(vllm):
+        return None
+    # A cluster may have hundreds of nodes that are alike in all that decides this.
     gpus = [(gpu.name, gpu.capability, gpu.used) for gpu in visible_gpus(facts)]
     others = map(facts.entries.get, ("host", "interpreter", "launch", "model"))
-    key = repr((installed, gpus, facts.driver.cuda_version, facts.driver.version, *others))
+    key = repr((vllm.version, gpus, facts.driver.cuda_version, facts.driver.version, *others))
     if key not in _fixes:
         if len(_fixes) > _MOST_REMEMBERED:
             _fixes.clear()
         _fixes[key] = _release_fix(
-            facts, (each for each in Judge(facts).newest_first() if each.build.vllm != installed)
+            facts, (each for each in Judge(facts).newest_first() if each.build.vllm != vllm.version)
         )
     return _fixes.get(key)
 
@@ -58,7 +46,3 @@ def _release_fix(facts: Snapshot, verdicts: Iterable[Verdict]) -> Fix | None:
         "the newest that fully runs here." if best.grade == "fit" else f"which runs in part. {best.problems[0].summary}"
     )
     return Fix(f"Install vLLM {best.build.vllm}, {how}", install_command(facts, best.build))
-
-
-def _with(result: Result, named: Fix) -> Result:
-    return replace(result, fixes=tuple(named if isinstance(fix, AnotherRelease) else fix for fix in result.fixes))

@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..codec import decode
-from ..facts import Binaries, Engine, FlashInfer, Quantizer, Source, Version
-from ..knowledge import data_file
+from ...base.codec import decode
+from ...base.knowledge import data_file
+from ...facts import Binaries, Engine, FlashInfer, Quantizer, Source, Version
 
 FILE = "catalogue.json"
 _GONE = "(gone)"

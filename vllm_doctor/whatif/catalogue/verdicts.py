@@ -1,34 +1,26 @@
 """The ordinary checks over the catalogue's builds."""
 
 import bisect
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from .. import versions
-from ..deadline import Deadline
-from ..facts import Toolkit, Version
-from ..fixes.shell import pip_install
-from ..knowledge import known
-from ..outcomes import Outcomes
-from ..registry import Registry
-from ..report import Result
-from ..rules.model import config_if_known
-from ..snapshot import Snapshot
-from .as_facts import native_name, with_build
+from ...base import versions
+from ...base.deadline import Deadline
+from ...base.knowledge import known
+from ...contract import Check, Result, Snapshot
+from ...facts import Toolkit, Version
+from ...fixes.shell import pip_install
+from ...pipeline.outcomes import Outcomes
+from ...pipeline.registry import Registry
+from ...predict.model import config_if_known
+from .as_facts import native, with_build
 from .builds import Build, builds_for
 
 Grade = Literal["fit", "partial", "unfit"]
 
-# Whether the build's code runs here and knows the model.
-OF_THE_BUILD = (
-    *("install.build", "install.abi", "driver.runtime", "gpu.arch", "driver.ptx"),
-    *("model.architecture", "model.dtype", "model.quantization"),
-)
-# What else would end a start with it.
-OF_THE_START = (
-    *("driver.available", "driver.init", "gpu.visible", "toolchain.cuda_home", "toolchain.nvcc"),
-    *("model.files", "model.context", "gpu.count", "model.parallel", "model.fit", "runtime.illegal_access"),
-)
+
+def _of_the_build(check: Check) -> bool:
+    return check.advises == "build"
 
 
 class Verdict(NamedTuple):
@@ -40,12 +32,16 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    def __init__(self, facts: Snapshot, checks: Iterable[str] = OF_THE_BUILD, toolkit: Toolkit | None = None) -> None:
+    def __init__(
+        self, facts: Snapshot, counts: Callable[[Check], object] = _of_the_build, toolkit: Toolkit | None = None
+    ) -> None:
         self._facts, self._toolkit, self._registry = facts, toolkit, Registry()
-        self._checks = sorted(checks, key=["gpu.arch", *self._registry.checks].index)  # No driver mends that one.
+        self._checks = sorted(
+            self._registry.ids(counts), key=lambda name: name != "gpu.arch"
+        )  # No driver mends that one.
         self.builds = builds_for(versions.machine_family(facts.interpreter.machine))
         config = config_if_known(facts)
-        self._model_is_new = bool(config) and not any(native_name(build, config) for build in self.builds if config)
+        self._model_is_new = bool(config) and not any(native(build, config) for build in self.builds if config)
 
     def newest_first(self) -> Iterator[Verdict]:
         return map(self.verdict, reversed(self.builds))
@@ -67,7 +63,7 @@ class Judge:
 
         def is_enough(entry: tuple[str, int]) -> bool:
             driver = self._facts.driver._replace(version=str(entry[1]), cuda_version=versions.parse(entry[0]))
-            facts = Snapshot({**self._facts.entries, "driver": driver, "interpreter": any_python})
+            facts = self._facts.replaced(driver=driver, interpreter=any_python)
             return self.verdict(build, facts).grade in grades
 
         first = bisect.bisect_left(releases, True, key=is_enough)

@@ -1,0 +1,1 @@
+"""Words, versions, deadlines and safe text. Nothing here knows of vLLM."""

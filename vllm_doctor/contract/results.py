@@ -1,0 +1,101 @@
+"""What a run concludes."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Status = Literal["fail", "error", "warn", "pass", "skip"]
+Scope = Literal["node", "install", "launch"]
+
+WORST_FIRST: tuple[Status, ...] = ("fail", "error", "warn", "pass", "skip")
+SCHEMA = 1
+FIT, UNFIT, USAGE, NO_VERDICT = 0, 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Fix:
+    """What to do, and a command or flag to paste if there is one."""
+
+    text: str
+    command: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One check's outcome. `lines` are where `explain` found it in the log, and `node` whose it is in a cluster."""
+
+    id: str
+    status: Status
+    summary: str
+    code: str | None = None
+    scope: Scope | None = None
+    evidence: tuple[str, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    lines: tuple[int, ...] = ()
+    node: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "status": self.status,
+            "code": self.code,
+            "scope": self.scope,
+            "summary": self.summary,
+            "evidence": list(self.evidence),
+            "fixes": [{"text": fix.text, "command": fix.command} for fix in self.fixes],
+            **({"lines": list(self.lines)} if self.lines else {}),
+            **({} if self.node is None else {"node": self.node}),
+        }
+
+
+@dataclass(frozen=True)
+class Unjudged:
+    """Something that we were given and did not judge. `how` is what would let us, if anything."""
+
+    what: str
+    why: str
+    how: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judgement:
+    """Every check's result, failures first, and the verdict drawn from them: a `Report` less its text."""
+
+    results: tuple[Result, ...]
+    blocking: tuple[str, ...]
+    exit_status: int
+    host: str
+    notes: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    unjudged: tuple[Unjudged, ...] = ()
+    # A word and a sentence to end the text with, where the report is not about whether a start will work.
+    conclusion: tuple[str, str] | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_status != UNFIT
+
+    def __bool__(self) -> bool:
+        # Without this, `if doctor.check():` would open the gate on every host.
+        return self.ok
+
+    def __getitem__(self, check_id: str) -> Result:
+        for result in self.results:
+            if result.id == check_id:
+                return result
+        raise KeyError(check_id)
+
+    def __contains__(self, check_id: object) -> bool:
+        return any(result.id == check_id for result in self.results)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "ok": self.ok,
+            "exit_status": self.exit_status,
+            "blocking": list(self.blocking),
+            "host": self.host,
+            "notes": list(self.notes),
+            "unjudged": [asdict(each) for each in self.unjudged],
+            **({"nodes": list(self.nodes)} if self.nodes else {}),
+            "results": [result.to_dict() for result in self.results],
+        }

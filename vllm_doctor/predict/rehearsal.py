@@ -1,0 +1,61 @@
+"""What a rehearsal proves, and how that overrides a prediction."""
+
+from ..contract import Check, Finding, Findings, Skip, Snapshot, if_known, passed
+from ..facts import Refusal, Rehearsal
+
+_LONGEST_ERROR = 600
+
+# In the order of a start.
+STEPS = {
+    "launch": "reading the launch",
+    "imports": "importing vLLM",
+    "arguments": "parsing the arguments",
+    "config": "building the configuration",
+    "tokenizer": "loading the tokenizer and the processor",
+    "worker": "setting up a worker",
+    "model": "building the model",
+    "weights": "loading the weights",
+    "draft": "loading the draft",
+    "cache": "laying out the cache",
+    "features": "setting up the scheduler and the connectors",
+    "adapters": "loading the adapters",
+    "server": "setting up the server",
+}
+
+
+def rehearsal_if_any(facts: Snapshot) -> Rehearsal:
+    return if_known(lambda: facts.rehearsal) or Rehearsal()
+
+
+def after_rehearsal(facts: Snapshot, check: Check, predicted: list[Finding]) -> list[Finding]:
+    refuted = [finding for finding in predicted if finding.code in check.rehearsal_refutes]
+    if not refuted or not rehearsal_if_any(facts).went_through:
+        return predicted
+    evidence = [f"Predicted: {finding.summary}" for finding in refuted]
+    overridden = passed("--rehearse overrides the prediction: vLLM's own code took this launch.", evidence=evidence)
+    return [overridden, *(finding for finding in predicted if finding not in refuted)]
+
+
+def vouched_by(facts: Snapshot, step: str, summary: str) -> Findings:
+    """For a check that only a rehearsal can judge. A refusal is given its id later, by its message."""
+    rehearsal = facts.rehearsal
+    if step in rehearsal.played:
+        yield passed(summary)
+    elif rehearsal.went_through:
+        yield passed(f"This launch goes without {STEPS[step]}.")
+    else:
+        raise Skip(f"The rehearsal did not get through {STEPS[step]}.")
+
+
+def refusal_evidence(refusal: Refusal) -> list[str]:
+    errors = dict.fromkeys(_shortened(error) for error in (refusal.cause, refusal.error) if error)
+    whose = f", on rank {refusal.rank}" if refusal.rank else ""
+    return [
+        *errors,
+        f"Raised in the rehearsal while {STEPS[refusal.step]}{whose}, at {refusal.place or 'the call itself'}.",
+    ]
+
+
+def _shortened(error: str) -> str:
+    text = " ".join(error.split())
+    return text[:_LONGEST_ERROR] + "..." * (len(text) > _LONGEST_ERROR)

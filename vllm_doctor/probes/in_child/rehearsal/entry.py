@@ -1,0 +1,104 @@
+"""Starting the launch the way that it would start, and stopping where the server would listen."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import importlib
+import os
+import runpy
+import sys
+from typing import Any
+
+from . import engine, ledger
+from .patching import around, on_import
+
+
+def install() -> None:
+    on_import("vllm.engine.arg_utils", lambda module: around(module.EngineArgs, "create_engine_config", _configure))
+    on_import("vllm.entrypoints.cli.serve", _one_process)
+    on_import("uvicorn", lambda uvicorn: around(uvicorn.Config, "load", _stop_after))
+    around(argparse.ArgumentParser, "exit", _keep_message)
+
+
+def import_vllm(launch: dict[str, Any]) -> bool:
+    """Whether that worked."""
+    try:
+        importlib.import_module("vllm.entrypoints.llm" if "keywords" in launch else "vllm.entrypoints.cli.serve")
+    except (Exception, SystemExit) as error:
+        ledger.report(error)
+        return False
+    return True
+
+
+def play(launch: dict[str, Any]) -> bool:
+    """True if vLLM refused the launch."""
+    ledger.resume("arguments")
+    try:
+        if "keywords" in launch:
+            _construct(launch["keywords"](), launch["is_object"])
+        else:
+            sys.argv = ["vllm", *launch["arguments"]]
+            runpy.run_module(launch["module"], run_name="__main__")
+        if ledger.current() != "server":
+            raise ledger.refuse("it ended without starting an engine")
+        _finish()
+    except engine.Refused:
+        return True
+    except (Exception, SystemExit) as error:
+        return ledger.report(error)
+    return False
+
+
+def _finish() -> None:
+    """Without unwinding: vLLM's shutdown would wait for an engine."""
+    ledger.tell("played", step="server")
+    os._exit(0)
+
+
+def _construct(keywords: dict[str, Any], is_object: bool) -> None:
+    vllm = importlib.import_module("vllm")
+    if not is_object:
+        try:
+            vllm.LLM(**keywords)
+        except TypeError as error:  # The constructor's own complaint has no frame of vLLM's.
+            raise ledger.genuine(error) from error.__cause__
+        return
+    fields = {field.name for field in dataclasses.fields(vllm.EngineArgs) if field.init}
+    vllm.LLMEngine.from_engine_args(vllm.EngineArgs(**{name: keywords[name] for name in fields & set(keywords)}))
+
+
+def _configure(original: Any, *args: Any, **kwargs: Any) -> Any:
+    if ledger.current() != "arguments":
+        return original(*args, **kwargs)
+    ledger.advance("config")
+    config = original(*args, **kwargs)
+    ledger.advance("tokenizer")
+    return config
+
+
+def _one_process(serve: Any) -> None:
+    def one_server(_: Any, arguments: Any) -> None:
+        serve.uvloop.run(serve.run_server(arguments))
+
+    def no_server(vllm_config: Any = None, *_: Any, **__: Any) -> None:
+        engine.Client(vllm_config)
+        _finish()
+
+    for name in ("run_multi_api_server", "run_dp_supervisor"):
+        around(serve, name, one_server)
+    for name in ("CoreEngineProcManager", "MultiprocExecutor"):
+        if hasattr(serve, name):
+            setattr(serve, name, no_server)
+
+
+def _stop_after(load: Any, config: Any) -> None:
+    """That opens the TLS files. A class of middleware is only constructed with the first request."""
+    load(config)
+    _finish()
+
+
+def _keep_message(_: Any, parser: Any, status: int = 0, message: str | None = None) -> None:
+    raise (
+        ledger.genuine(SystemExit(message.strip())) if status and message else ledger.refuse("it only printed its help")
+    )

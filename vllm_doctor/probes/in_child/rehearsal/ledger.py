@@ -1,0 +1,248 @@
+"""The step in progress, every gap in the stand-ins that it met, and so whose fault an error is.
+
+A stand-in never fails or guesses in silence: it calls `refuse` or `guess`. An error is vLLM's own only if none did.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import errno
+import logging
+import os
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from ..channel import say
+
+E = TypeVar("E", bound=BaseException)
+
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
+_STARVED = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EAGAIN, errno.EDQUOT)
+_IMPORTERS = ("importing", "load_and_patch")
+_LONGEST_TEXT = 2**14
+
+
+class Gap(OSError):
+    """A stand-in cannot do what was asked of it."""
+
+
+class Stop(BaseException):
+    """Unwinds vLLM's code at a point beyond which nothing can be rehearsed."""
+
+
+class StandIn:
+    """An attribute that such an object lacks is a gap, not the launch's fault."""
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("__"):
+            guess(f"it asked our stand-in for {type(self).__name__.lstrip('_')}.{name}")
+        raise AttributeError(name)
+
+
+class Blame(NamedTuple):
+    """`gap` is None for an error that a real start would raise too."""
+
+    step: str
+    gap: str | None
+    logged: tuple[BaseException, ...]
+
+
+class _Step:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.guesses: list[str] = []
+        self.logged: list[BaseException] = []
+
+
+_step = _Step("imports")
+_journal = -1
+# Whoever caught one of these may have drawn a lasting conclusion, such as that a package is missing.
+_refusals: list[str] = []
+# Each tells of a gap that no Python code has seen, or gives None.
+witnesses: list[Callable[[], str | None]] = []
+# Each may excuse an error of this step, or give None.
+excuses: list[Callable[[str, list[BaseException]], str | None]] = []
+# Goes with every event: the rank, or that this is the control launch.
+speaker: dict[str, object] = {}
+
+
+def tell(kind: str, **details: object) -> None:
+    event = {"kind": kind, **speaker, **details}
+    say(**event)
+    if kind in ("layout", "refused"):
+        os.write(_journal, f"{event!a}\n".encode())
+
+
+def keep_journal(path: str) -> None:
+    """From it the first process learns how its copies fared."""
+    global _journal
+    _journal = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND)
+
+
+def journal() -> dict[str, Any]:
+    lines = os.pread(_journal, os.fstat(_journal).st_size, 0).decode().splitlines()
+    return {event["kind"]: event for event in map(ast.literal_eval, lines)}
+
+
+def current() -> str:
+    return _step.name
+
+
+def guess(what: str) -> None:
+    """The answer that follows is made up, so no later error of this step is proof."""
+    _step.guesses[1:] = [what]
+
+
+def refuse(what: str) -> Gap:
+    _refusals.append(what)
+    return Gap(errno.ENOSYS, what)
+
+
+def genuine(error: E) -> E:
+    """Marks an error that passes through our code, but that a real start would raise too."""
+    vars(error)["_genuine"] = True
+    return error
+
+
+def advance(name: str) -> None:
+    """The step in progress has gone through, and this one begins."""
+    tell("played", step=_step.name)
+    resume(name)
+
+
+def resume(name: str) -> None:
+    global _step
+    _step = _Step(name)
+    tell("begun", step=name)
+
+
+@contextlib.contextmanager
+def within(name: str, inherits: bool = False) -> Iterator[None]:
+    """A step inside another. One that builds on the outer step's work `inherits` its guesses."""
+    global _step
+    outer, _step = _step, _Step(name)
+    _step.guesses += outer.guesses if inherits else ()
+    tell("begun", step=name)
+    try:
+        yield
+        tell("played", step=name)
+    except (Exception, SystemExit) as error:
+        blame(error)
+        raise
+    finally:
+        _step = outer
+        tell("begun", step=outer.name)
+
+
+@contextlib.contextmanager
+def apart() -> Iterator[None]:
+    """For work on which nothing later depends, so that its gaps cast no doubt on the rest."""
+    refusals, guesses = len(_refusals), list(_step.guesses)
+    _hear_witnesses()
+    try:
+        yield
+    finally:
+        _hear_witnesses()
+        del _refusals[refusals:]
+        _step.guesses = guesses
+
+
+class _Lasting(str):
+    """A gap that no later import makes good."""
+
+
+@contextlib.contextmanager
+def importing(name: str) -> Iterator[None]:
+    """Another package's module that meets a gap, and loads all the same, is there as it would be in a real start."""
+    _hear_witnesses()
+    start, guesses, has_coped = len(_refusals), list(_step.guesses), False
+    try:
+        yield
+        has_coped = name.partition(".")[0] != "vllm" or name.startswith("vllm.third_party.")
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        if all(not frame.filename.startswith(_OUR_FOLDER) or frame.name in _IMPORTERS for frame in frames):
+            genuine(error)  # Python drops the loader's frames, which can leave ours as the last.
+        raise
+    finally:
+        _hear_witnesses()
+        _refusals[start:] = [
+            _Lasting(each) for each in _refusals[start:] if isinstance(each, _Lasting) or not has_coped
+        ]
+        _step.guesses = guesses if has_coped else _step.guesses
+
+
+def note_logged_errors() -> None:
+    """vLLM often logs the real error, and then raises a vague one."""
+    handle = logging.Logger.handle
+
+    def noting(logger: logging.Logger, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.ERROR and record.exc_info and record.exc_info[1]:
+            _step.logged[:] = [record.exc_info[1]]
+        handle(logger, record)
+
+    logging.Logger.handle = noting  # type: ignore[assignment,method-assign]
+
+
+def blame(error: BaseException) -> Blame:
+    """Settled by the innermost step that sees the error, or the one that it wraps."""
+    chain = _chain(error)
+    found: Blame | None = next((vars(each)["_blame"] for each in chain if "_blame" in vars(each)), None)
+    if found is None:
+        logged = tuple(each for each in _step.logged if each not in chain)
+        found = Blame(_step.name, _gap([*chain, *(cause for each in logged for cause in _chain(each))]), logged)
+    vars(error)["_blame"] = found
+    return found
+
+
+def report(error: BaseException) -> bool:
+    """True if vLLM itself refused."""
+    step, gap, logged = blame(error)
+    text = "".join(traceback.format_exception_only(type(error), error)).strip()[:_LONGEST_TEXT]
+    traces = (
+        "".join(traceback.format_exception(type(e), e, e.__traceback__))[-_LONGEST_TEXT:] for e in (*logged, error)
+    )
+    root = _chain(logged[0] if logged else error)[-1]
+    cause = "".join(traceback.format_exception_only(type(root), root)).strip()[:_LONGEST_TEXT]
+    kind = "unjudged" if gap else "refused"
+    tell(kind, step=step, why=gap, error=text, cause=cause, place=_place(error), trace="".join(traces))
+    return not gap
+
+
+def _hear_witnesses() -> None:
+    _refusals.extend(what for witness in witnesses if (what := witness()))
+
+
+def _gap(chain: list[BaseException]) -> str | None:
+    _hear_witnesses()
+    for error in chain:
+        if isinstance(error, Gap):
+            return str(error.strerror)
+        if isinstance(error, (MemoryError, RecursionError)) or getattr(error, "errno", None) in _STARVED:
+            return "the rehearsal itself ran short of memory, files or space"
+        frames = traceback.extract_tb(error.__traceback__)
+        if frames and frames[-1].filename.startswith(_OUR_FOLDER) and "_genuine" not in vars(error):
+            return "this vLLM differs from those that we know how to rehearse"
+    excused = (what for excuse in excuses if (what := excuse(_step.name, chain)))
+    return next(iter([*_step.guesses[-1:], *_refusals[-1:], *excused]), None)
+
+
+def _chain(error: BaseException | None) -> list[BaseException]:
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain
+
+
+def _place(error: BaseException) -> str:
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OUR_FOLDER)
+    ]
+    in_vllm = [frame for frame in frames if f"{os.sep}vllm{os.sep}" in frame.filename.rpartition("-packages")[2]]
+    if not frames:
+        return ""
+    frame = (in_vllm or frames)[-1]
+    return f"{frame.filename.rpartition('-packages' + os.sep)[2]}:{frame.lineno}, in {frame.name}"

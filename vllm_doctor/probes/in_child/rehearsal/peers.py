@@ -1,0 +1,96 @@
+"""One rank among peers that are not there."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from typing import Any, NamedTuple
+
+from . import ledger
+from .patching import answer, around, on_import
+
+_COLLECTIVES = (
+    *("all_reduce", "all_gather", "all_gather_into_tensor", "all_gather_object", "all_to_all_single", "broadcast"),
+    *("broadcast_object_list", "gather", "reduce_scatter_tensor", "send", "recv"),
+)
+# Each of these talks to the other GPUs as it is set up. vLLM falls back on torch's own collectives.
+_OWN_COLLECTIVES_OFF = {
+    "VLLM_DISABLE_PYNCCL": "1",
+    **dict.fromkeys(("VLLM_ALLREDUCE_USE_SYMM_MEM", "VLLM_ALLREDUCE_USE_FLASHINFER", "VLLM_USE_NCCL_SYMM_MEM"), "0"),
+}
+
+
+class Rank(NamedTuple):
+    replica: int
+    within_replica: int
+    number: int
+
+
+def ranks_that_differ(config: Any) -> list[Rank]:
+    """The first, which has any odd experts, and in each pipeline stage the last, whose slices end the tensors."""
+    parallel = config.parallel_config
+    size, stages = parallel.world_size, parallel.pipeline_parallel_size
+    last = parallel.data_parallel_size - 1 if shares_experts(config) else 0
+    ends = [(last, (stage + 1) * size // stages - 1) for stage in range(stages)]
+    if not config.model_config.quantization and not shares_experts(config):
+        ends[0] = (0, 0)  # Plain slices are all alike.
+    return [Rank(replica, rank, replica * size + rank) for replica, rank in dict.fromkeys([(0, 0), *ends])]
+
+
+def shares_experts(config: Any) -> bool:
+    return bool(getattr(config.model_config, "is_moe", True))
+
+
+def become(config: Any, rank: Rank) -> None:
+    """As vLLM's engine process does for its replica."""
+    parallel = config.parallel_config
+    if parallel.data_parallel_size > 1:
+        parallel.data_parallel_rank, parallel.data_parallel_rank_local = rank.replica, 0
+        vars(parallel)["data_parallel_index"] = rank.replica
+        if not shares_experts(config):
+            parallel.data_parallel_size = parallel.data_parallel_size_local = 1
+    if parallel.world_size * parallel.data_parallel_size > 1:
+        os.environ.update(_OWN_COLLECTIVES_OFF)
+        parallel.disable_custom_all_reduce = True
+        ledger.guess("it counted on the other ranks")
+
+
+def install() -> None:
+    on_import("torch", lambda torch: _fake_groups(torch.distributed))
+    on_import("vllm.distributed.parallel_state", _no_queues)
+    on_import("vllm.v1.worker.gpu_worker", lambda module: around(module, "init_worker_distributed_environment", _join))
+
+
+def _join(original: Any, *args: Any, **kwargs: Any) -> None:
+    original(*args, **kwargs)
+    ledger.resume("worker")  # From here on, a call to the other ranks tells of itself.
+
+
+def _fake_groups(distributed: Any) -> None:
+    def init(original: Any, *_: Any, world_size: int, rank: int, **__: Any) -> None:
+        store = importlib.import_module("torch.testing._internal.distributed.fake_pg").FakeStore()
+        original("fake", world_size=world_size, rank=rank, store=store)
+
+    def collective(*_: Any, group: Any = None, **__: Any) -> None:
+        if distributed.get_world_size(group) > 1:
+            ledger.guess("it waited for an answer from the other ranks")
+
+    around(distributed, "init_process_group", init)
+    around(distributed, "new_group", lambda original, ranks=None, *_, **__: original(ranks, backend="fake"))
+    around(distributed, "barrier", answer())
+    for name in _COLLECTIVES:
+        around(distributed, name, collective)
+
+
+def _no_queues(state: Any) -> None:
+    def group(original: Any, *args: Any, **options: Any) -> None:
+        options["use_message_queue_broadcaster"] = False
+        if not state.torch.cuda.is_available():  # The CPU's communicator shares memory with its peers.
+            options["use_device_communicator"] = False
+        original(*args, **options)
+
+    around(state.GroupCoordinator, "__init__", group)
+    around(state, "prepare_communication_buffer_for_model", answer())
+    around(
+        state, "in_the_same_node_as", lambda _, group, *a, **k: [True] * state.torch.distributed.get_world_size(group)
+    )

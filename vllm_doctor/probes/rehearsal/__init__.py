@@ -1,0 +1,1 @@
+"""`--rehearse`: sets the stage for in_child/rehearsal, and takes down what it tells."""

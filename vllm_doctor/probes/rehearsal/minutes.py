@@ -1,0 +1,92 @@
+"""From the child's messages to the fact."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ...base.named_secrets import without_named_secrets
+from ...base.safe_text import redactor
+from ...facts import CacheGroup, Rank, Refusal, Rehearsal, Unplayed
+from ...predict.rehearsal import STEPS
+from .. import progress
+from ..children import Finished
+
+# Pydantic adds the whole input to its message.
+_ECHO = re.compile(r" ?\[type=\w+, input_value=.*|\n *For further information visit \S+")
+_LONGEST_QUOTE = 200
+
+
+class Minutes:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._redact = redactor(secrets)
+        self._step = "imports"
+        self._played: list[str] = []
+        self._unplayed: dict[str, Unplayed] = {}
+        self._refusal: Refusal | None = None
+        self._control: list[dict[str, Any]] = []
+        self._figures: dict[int, dict[str, Any]] = {}
+
+    def hear(self, event: dict[str, Any]) -> None:
+        kind = event.get("kind")
+        if event.get("control"):
+            progress.show("--rehearse: trying a healthy launch the same way...")
+            self._control.append(event)
+        elif kind == "begun":
+            self._step = event["step"]
+            progress.show(f"--rehearse: {STEPS[self._step]}...")
+        elif kind == "played":
+            self._played.append(event["step"])
+        elif kind == "figures":
+            self._figures.setdefault(event["rank"], {}).update(event)
+        elif kind == "refused":
+            error, cause, trace = (self._clean(event[name]) for name in ("error", "cause", "trace"))
+            self._refusal = Refusal(event["step"], error, cause, event["place"], trace, event.get("rank"))
+        elif kind == "unjudged":
+            ending = "" if event["why"] in event["error"] else f" It ended in: {self._quote(event['error'])}"
+            how = "--online" if event["why"].endswith("downloaded") else None
+            self._give_up(event["step"], f"{event['why']} ({event['place']}).{ending}", how)
+        elif kind == "died":
+            self._give_up(self._step, f"{event['why']}.")
+        elif "broke" in event:
+            self._give_up(self._step, f"a bug in vllm_doctor: {self._quote(event['broke'])}")
+
+    def outcome(self, child: Finished) -> Rehearsal:
+        refusal = self._refusal
+        if refusal and (doubt := self._doubt(refusal, child)):
+            self._give_up(refusal.step, f"{doubt} The error is: {self._quote(refusal.error)}")
+            refusal = None
+        elif not refusal and "server" not in self._played and (child.status != 0 or not self._unplayed):
+            self._give_up(self._step, f"its process {child.ending}.", "a longer --timeout" * (child.status is None))
+        troubled = {*self._unplayed, refusal and refusal.step}
+        return Rehearsal(
+            tuple(step for step in STEPS if step in self._played and step not in troubled),
+            refusal,
+            tuple(self._unplayed.values()),
+            tuple(_rank(self._figures[number]) for number in sorted(self._figures)),
+        )
+
+    def _doubt(self, refusal: Refusal, child: Finished) -> str | None:
+        if child.status is None:
+            return "there was no time left to try a healthy launch the same way."
+        recurs = any(event.get("place") == refusal.place for event in self._control)
+        if refusal.step == "imports":
+            return None if recurs else "without our stand-ins the import does not fail there."
+        if recurs:
+            return "a launch that we know to be healthy fails at the same place."
+        return None
+
+    def _give_up(self, step: str, why: str, how: str | None = None) -> None:
+        self._unplayed.setdefault(
+            step, Unplayed(step, self._clean(f"The rehearsal gave up {STEPS[step]}: {why}"), how or None)
+        )
+
+    def _clean(self, text: str) -> str:
+        return self._redact(without_named_secrets(_ECHO.sub("", text)))
+
+    def _quote(self, error: str) -> str:
+        return " ".join(self._clean(error).split())[:_LONGEST_QUOTE]
+
+
+def _rank(figures: dict[str, Any]) -> Rank:
+    cache = tuple(CacheGroup(*group) for group in figures.get("cache", ()))
+    return Rank(figures["rank"], figures["weights_bytes"], cache, figures.get("request_bytes"), figures.get("tokens"))

@@ -1,0 +1,16 @@
+"""A run without --rehearse imports no other module of this package."""
+
+from ...contract import Skip, probe
+from ...facts import Rehearsal
+from ..context import Context
+
+
+@probe("rehearsal")
+def rehearsal(context: Context) -> Rehearsal:
+    if not context.subject.rehearse:
+        raise Skip("Only --rehearse runs vLLM's own code on the launch.")
+    if context.facts.launch.kind in ("client", "elsewhere"):
+        raise Skip("This launch starts no engine here.")
+    from .stage import rehearse
+
+    return rehearse(context)

@@ -1,0 +1,124 @@
+"""What the child is given: the launch, the GPU to answer for, and a scratch folder."""
+
+import os
+import pickle
+import sys
+import tempfile
+from typing import Any
+
+from ...base.named_secrets import named_secrets
+from ...base.safe_text import SHORTEST_SECRET, is_secret_name
+from ...contract import Snapshot, if_known
+from ...facts import Rehearsal, Unplayed
+from ...predict.build import a_build, installed_vllm
+from ...predict.gpus import gpus_if_known, gpus_that_count
+from ...predict.mask import VARIABLE as MASK_VARIABLE
+from .. import progress
+from ..context import Context, Subject
+from ..interpreter import is_calling_python
+from ..launch.reading import given_value
+from ..launch.settings import has_free_names
+from ..remote import follow
+from .minutes import Minutes
+
+_CLI = "vllm.entrypoints.cli.main"
+_REGISTRIES = {
+    "vllm.model_executor.models.registry": "ModelRegistry.models",
+    "vllm.model_executor.layers.quantization": "_CUSTOMIZED_METHOD_TO_QUANT_CONFIG",
+    "vllm.model_executor.model_loader": "_LOAD_FORMAT_TO_MODEL_LOADER",
+    "transformers.models.auto.configuration_auto": "CONFIG_MAPPING._extra_content",
+}
+# For a GPU that is named by its architecture alone. Neither decides whether a launch is refused.
+_USUAL_MEMORY, _USUAL_MULTIPROCESSORS = 80 * 2**30, 132
+
+
+class _Unplayable(Exception):
+    """The arguments are why, and what would help."""
+
+
+def rehearse(context: Context) -> Rehearsal:
+    try:
+        plan = _plan(context)
+    except _Unplayable as reason:
+        return Rehearsal(unplayed=(Unplayed("launch", *reason.args),))
+    env = dict(context.environ)
+    if plan["is_assumed"]:
+        env.pop(MASK_VARIABLE, None)
+    minutes = Minutes(_secrets(context))
+    with tempfile.TemporaryDirectory(prefix="vllm-doctor-", ignore_cleanup_errors=True) as scratch:
+        # In a file that only we can read, as the launch may have keys.
+        with open(os.path.join(scratch, "plan"), "wb") as file:
+            pickle.dump(plan, file, protocol=4)
+        try:
+            child = follow(context.children, context.python, "rehearsal.main", scratch, env=env, hear=minutes.hear)
+        finally:
+            progress.show("")
+    return minutes.outcome(child)
+
+
+def _plan(context: Context) -> dict[str, Any]:
+    facts, token = context.facts, given_value(context, "hf_token") if context.facts.launch.given else None
+    vllm, launch = installed_vllm(facts), _launch(context.subject)
+    if facts.interpreter.platform != "linux":
+        raise _Unplayable("A launch can be rehearsed only on Linux.")
+    if vllm.target not in ("cuda", "cpu"):
+        raise _Unplayable(f"This is {a_build(vllm.target)} of vLLM, for whose devices we have no stand-in.")
+    is_caller, command = is_calling_python(context), context.subject.command
+    if is_caller and _script_has_registered():
+        raise _Unplayable("This script has registered code of its own with vLLM, which another process would lack.")
+    return {
+        "launch": launch,
+        "first_on_path": sys.path if is_caller else [os.path.abspath(context.cwd)] * (not command or command.is_python),
+        "gpu": _gpu(facts) if vllm.target == "cuda" else None,
+        "gpus": len(gpus_if_known(facts)),
+        "is_assumed": vllm.target == "cuda" and not any(gpu.uuid for gpu in gpus_if_known(facts)),
+        "online": context.subject.online,
+        "token": token if isinstance(token, str) else None,
+    }
+
+
+def _script_has_registered() -> bool:
+    for module, path in _REGISTRIES.items():
+        registry: Any = sys.modules.get(module)
+        for name in path.split("."):
+            registry = getattr(registry, name, None)
+        for entry in (registry or {}).values():
+            origin = getattr(entry, "module_name", None) or getattr(entry, "model_cls", entry).__module__
+            if origin.partition(".")[0] not in ("vllm", "transformers"):
+                return True
+    return False
+
+
+def _launch(subject: Subject) -> dict[str, Any]:
+    command, keywords = subject.command, subject.engine_args
+    if keywords is not None:
+        if "__main__" in repr(keywords):
+            raise _Unplayable("engine_args names something of the script's own, which another process would lack.")
+        try:
+            return {"keywords": pickle.dumps(dict(keywords), protocol=4), "is_object": not has_free_names(keywords)}
+        except Exception:
+            raise _Unplayable("engine_args has an object that cannot be passed to another process.") from None
+    if command is None:
+        raise _Unplayable("No launch was given.", "-- vllm serve MODEL")
+    if command.kind != "command" or not command.server:
+        raise _Unplayable("Only a launch that shows the arguments of a vLLM server can be rehearsed.")
+    if command.entry == "serve":
+        return {"module": _CLI, "arguments": ["serve", *command.arguments]}
+    return {"module": command.entry, "arguments": list(command.arguments)}
+
+
+def _gpu(facts: Snapshot) -> tuple[object, ...]:
+    gpus = if_known(lambda: gpus_that_count(facts))
+    if not gpus:
+        raise _Unplayable("vLLM will ask about the GPU, and none is known.", "--assume-gpu")
+    gpu, (major, minor) = gpus[0], facts.driver.cuda_version or (0, 0)
+    sizes = (gpu.memory or _USUAL_MEMORY, gpu.multiprocessors or _USUAL_MULTIPROCESSORS)
+    return (gpu.name, tuple(gpu.capability), *sizes, 1000 * major + 10 * minor, facts.driver.version or "")
+
+
+def _secrets(context: Context) -> set[str]:
+    """vLLM's errors may quote its arguments and its variables."""
+    command, keywords = context.subject.command, context.subject.engine_args
+    found = set(named_secrets(" ".join(command.arguments) if command else repr(keywords)))
+    found |= {value for name, value in context.environ.items() if is_secret_name(name)}
+    return {secret for secret in found if len(secret) >= SHORTEST_SECRET}

@@ -1,0 +1,1 @@
+"""What the installed vLLM does, read from its source."""

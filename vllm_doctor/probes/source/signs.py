@@ -1,0 +1,123 @@
+"""The searches of checks/signs.toml, on one installed package."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ...base import versions
+from ...base.knowledge import known
+from ...facts import LostSign
+from ...formats.python_source import assignment, definition, listed_names
+from .tree import SourceTree
+
+# The oldest release of each package that the table was measured on.
+_OLDEST = {"vllm": "0.8.0", "transformers": "4.48.3", "flashinfer": "0.5.2"}
+# What a build without its git tags calls itself.
+_UNTAGGED = r"0\.0\b|0\.1\.dev"
+
+
+class Sign(NamedTuple):
+    """docs/contributing.md explains each key."""
+
+    files: list[str]
+    gives: str
+    package: str = "vllm"
+    releases: str = ""
+    inside: str = ""
+    until: str = ""
+    text: str = ""
+    pattern: str = ""
+    each: str = ""
+    names: str = ""
+    only_hides: bool = False
+
+
+class Sighting(NamedTuple):
+    """`source` is the text that was searched. It is `whole` if the search found something, and understood all."""
+
+    source: str = ""
+    matches: Sequence[Any] = ()
+    whole: bool = False
+
+
+@functools.cache
+def table() -> dict[str, Sign]:
+    return {
+        name: Sign(group["files"], package=group.get("package", "vllm"), **keys)
+        for group in known("signs").values()
+        for name, keys in group.items()
+        if isinstance(keys, dict)
+    }
+
+
+class Signs:
+    """A sign is present, absent because this release never had it, or lost. Asking notes a loss in `lost`."""
+
+    def __init__(self, package: str, tree: SourceTree, version: str | None) -> None:
+        self.package, self.tree, self._version = package, tree, version
+        self.lost: dict[str, LostSign] = {}
+        self._sightings: dict[str, Sighting] = {}
+
+    def has(self, name: str) -> bool:
+        """A lost sign counts as there, since most often only its words have changed."""
+        return self.peek(name).whole or self.miss(name)
+
+    def found(self, name: str) -> Sequence[Any]:
+        """What the sign's search gives; nothing, unless that is all."""
+        return self.peek(name).matches if self.has(name) and self.peek(name).whole else ()
+
+    def word(self, name: str) -> str:
+        """The sign's text, to look for it in another file."""
+        self.has(name)
+        return table()[name].text
+
+    def members(self, fact: str) -> tuple[str, ...]:
+        """Of a list such as `engine.refusals`, those whose sign is there."""
+        named = ((name, sign.gives.partition(":")) for name, sign in table().items())
+        return tuple(member for name, (whose, _, member) in named if whose == fact and self.has(name))
+
+    def peek(self, name: str) -> Sighting:
+        """Notes no loss. A reader that goes by this asks `has` before it concludes that something is missing."""
+        if name not in self._sightings:
+            sign = table()[name]
+            sightings = [_search(sign, source) for source in map(self._source, sign.files) if source]
+            self._sightings[name] = max(sightings, key=lambda each: bool(each.matches), default=Sighting())
+        return self._sightings[name]
+
+    def miss(self, name: str) -> bool:
+        """Takes the sign as not found, and says whether that makes it lost."""
+        sign = table()[name]
+        # Of a list that is there but not understood, no release is excused.
+        if is_lost := bool(self.peek(name).matches) or self._is_among(sign.releases):
+            self.lost[name] = LostSign(self.package, name, sign.gives, sign.only_hides)
+        return is_lost
+
+    def _is_among(self, releases: str) -> bool:
+        """A build that does not tell its release may be the newest."""
+        oldest = _OLDEST[self.package]
+        is_older = None if re.match(_UNTAGGED, self._version or "") else versions.within(self._version, f"<{oldest}")
+        return bool(versions.within("9999" if is_older is None else oldest if is_older else self._version, releases))
+
+    def _source(self, place: str) -> str:
+        """Several files, and the modules of a `folder/`, are searched as one."""
+        names = (
+            name for each in place.split() for name in (self.tree.modules(each[:-1]) if each[-1] == "/" else [each])
+        )
+        return "\n".join(filter(None, map(self.tree.read, names)))
+
+
+def _search(sign: Sign, source: str) -> Sighting:
+    if sign.inside:
+        source = next(filter(None, (definition(source, n) or assignment(source, n) for n in sign.inside.split())), "")
+    if sign.until:
+        source = source.partition(sign.until)[0]
+    if sign.text:
+        return Sighting(source, [sign.text] * (sign.text in source), sign.text in source)
+    if sign.names:
+        names, is_all = listed_names(source, sign.names)
+        return Sighting(source, names, is_all)
+    matches = re.findall(sign.pattern, source)
+    return Sighting(
+        source, matches, bool(matches) and not (sign.each and len(re.findall(sign.each, source)) > len(matches))
+    )

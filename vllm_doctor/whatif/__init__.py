@@ -1,0 +1,1 @@
+"""The same checks on other hardware and other releases."""
