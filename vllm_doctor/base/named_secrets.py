@@ -15,6 +15,17 @@ _NAMED_SECRET = re.compile(
     re.I,
 )
 
+# Narrower than that, as it rewrites a launch's own words, and a folder may be called anything.
+_SECRET_IN_A_WORD = re.compile(
+    r"((?:(?!^)|(?=\S{1,20}\s))--(?i:api[-_]?keys?|hf[-_]token)[=,\s]+"
+    r"|(?<!\S)[A-Z_]{0,60}(?:TOKEN|SECRET|PASSWORD|KEY)=)\S+(?:\s+[^\s-]\S*)*"
+)
+
+
+def without_inner_secrets(word: str) -> str:
+    """For one word of a launch that holds more of the line, as `MODEL --api-key KEY` does. JSON stays whole."""
+    return word if word.lstrip().startswith("{") else _SECRET_IN_A_WORD.sub(rf"\1{HIDDEN}", word)
+
 
 def named_secrets(text: str) -> Iterator[str]:
     """The values that a text gives under a secret's name, where they are long enough to be known again."""

@@ -8,7 +8,10 @@ HIDDEN = "[hidden]"
 _LONGEST_LINE = 2000
 SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile(r"(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:^|_|API)KEY)(?:$|_(?!PATH|FILE|DIR))", re.I)
-_SECRET_TEXT = re.compile(r"(?<=://)[^/\s@]{1,500}(?=@)|\bhf_[A-Za-z0-9]{20,}|\bsk-[\w-]{20,}")
+# A key has a long run of letters and digits; a name such as sk-hynix-finetuned-qwen2 has none.
+_SECRET_TEXT = re.compile(
+    r"(?<=://)[^/\s@]{1,500}(?=@)|\bhf_[A-Za-z0-9]{20,}|\bsk-(?=[\w-]{0,200}[A-Za-z0-9]{16})[\w-]{20,}"
+)
 _URL_QUERY = re.compile(r"(://[^\s?]{1,500}\?)[^\s'\"]+")
 
 

@@ -7,7 +7,9 @@ import signal
 import subprocess
 import sys
 
+from ..base.named_secrets import without_inner_secrets
 from ..formats.shell_line import ASSIGNMENT
+from ..probes.launch.command import through_a_shell
 from .output import complain
 
 _CANNOT_RUN, _NOT_FOUND, _SIGNALLED = 126, 127, 128
@@ -23,7 +25,7 @@ def end_on_signals() -> None:
 
 def become(words: list[str]) -> int:
     """Returns only if the launch cannot start, or on Windows, which has no exec."""
-    environ, words = _original_variables(), list(words)
+    environ, words = _original_variables(), list(through_a_shell(words))
     # A line copied from a script may start with these, which only a shell knows.
     while len(words) > 1 and (words[0] == "exec" or ASSIGNMENT.match(words[0])):
         name, assigns, value = words.pop(0).partition("=")
@@ -32,7 +34,8 @@ def become(words: list[str]) -> int:
         return _run_as_child(words, environ) if sys.platform == "win32" else _exec(words, environ)
     except OSError as error:
         missing = isinstance(error, FileNotFoundError | NotADirectoryError)
-        program = words[0].split()[0] + (" ..." if len(words[0].split()) > 1 else "")
+        first, *more = without_inner_secrets(words[0]).split() or [""]
+        program = first + " ..." * bool(more)
         complain(f"cannot run {program}: {'not found' if missing else error.strerror}")
         return _NOT_FOUND if missing else _CANNOT_RUN
 

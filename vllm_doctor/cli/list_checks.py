@@ -8,7 +8,7 @@ from ..pipeline.registry import Registry
 from ..pipeline.request import DEFAULT_TIMEOUT
 from ..render import manual
 from .options import Parser
-from .output import complain, emit, stdout_kept_clean
+from .output import complain, deliver, stdout_kept_clean
 
 
 def run(arguments: list[str]) -> int:
@@ -18,12 +18,12 @@ def run(arguments: list[str]) -> int:
     checks = all_checks().checks.values()
     if options.json:
         entries = [{"id": check.id, "title": manual.title(check)} for check in checks]
-        emit(json.dumps({"schema": SCHEMA, "checks": entries}, indent=2))
+        deliver(json.dumps({"schema": SCHEMA, "checks": entries}, indent=2))
     elif options.markdown:
-        emit(manual.manual(checks))
+        deliver(manual.manual(checks))
     else:
         column = max(len(check.id) for check in checks)
-        emit("\n".join(f"{check.id:<{column}}  {manual.title(check)}" for check in checks))
+        deliver("\n".join(f"{check.id:<{column}}  {manual.title(check)}" for check in checks))
     return FIT
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import TextIO
 
+from ..base.errors import UsageError
 from ..base.safe_text import cleaner
 from ..render.text import DEFAULT_WIDTH
 
@@ -17,6 +18,13 @@ def emit(text: str) -> None:
     error = _write(sys.stdout, text)
     if error and not isinstance(error, BrokenPipeError):
         complain(f"cannot write the output: {error.strerror}")
+
+
+def deliver(text: str) -> None:
+    """Print to stdout, for a command whose output is all that it is run for."""
+    error = _write(sys.stdout, text)
+    if error and not isinstance(error, BrokenPipeError):
+        raise UsageError(f"cannot write the output: {error.strerror}")
 
 
 def emit_to_stderr(text: str) -> None:

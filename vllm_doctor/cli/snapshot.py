@@ -6,7 +6,7 @@ from ..examine import take_snapshot
 from ..facts.snapshot import Unknown
 from ..facts.snapshot_file import dumps
 from .options import Parser, choices_from, subject_from
-from .output import complain, emit, stdout_kept_clean
+from .output import complain, deliver, stdout_kept_clean
 
 
 def run(arguments: list[str]) -> int:
@@ -21,7 +21,7 @@ def run(arguments: list[str]) -> int:
     with stdout_kept_clean():
         snapshot, registry = take_snapshot(subject_from(options), choices_from(options))
     if options.output == "-":
-        emit(dumps(snapshot).rstrip())
+        deliver(dumps(snapshot).rstrip())
     else:
         try:
             with open(options.output, "w", encoding="ascii") as file:

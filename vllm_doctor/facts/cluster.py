@@ -4,13 +4,17 @@ from typing import Literal, NamedTuple
 
 
 class Network(NamedTuple):
-    """`address` is the one that vLLM will give its peers, or null if it finds none."""
+    """`address` is the one that vLLM will give its peers, or null if it finds none.
+
+    `node` is the scheduler's name for the machine, where that is told.
+    """
 
     hostname: str
     address: str | None
     address_is_own: bool = True
     interfaces: tuple[str, ...] = ()
     variables: dict[str, str] = {}  # noqa: RUF012
+    node: str | None = None
 
 
 class Difference(NamedTuple):

@@ -4,13 +4,14 @@ from typing import Literal, NamedTuple
 
 
 class Host(NamedTuple):
-    """The machine around the interpreter."""
+    """The machine around the interpreter. With `mps`, CUDA is told of an MPS server, or finds one by itself."""
 
     container: bool = False
     wsl: bool = False
     jetson: bool = False
     shell: Literal["sh", "cmd", "powershell"] = "sh"
     variables: dict[str, str] = {}  # noqa: RUF012
+    mps: bool = False
 
 
 class Interpreter(NamedTuple):

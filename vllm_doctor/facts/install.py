@@ -137,7 +137,11 @@ class Violation(NamedTuple):
 
 
 class Packages(NamedTuple):
-    """`versions` has only the packages that a check names. `pairs` are the entries of checks/install.toml that hold."""
+    """`versions` has only the packages that a check names. `pairs` are the entries of checks/install.toml that hold.
+
+    `twins` are NVIDIA's libraries that are installed for two CUDA majors. `refused_at_import` are the requirements
+    that their owner itself tests.
+    """
 
     versions: dict[str, str]
     torch_pin: str | None = None
@@ -146,3 +150,5 @@ class Packages(NamedTuple):
     pairs: tuple[str, ...] = ()
     stale_flashinfer: tuple[str, ...] = ()
     flashinfer_refuses_stale: bool = False
+    twins: tuple[str, ...] = ()
+    refused_at_import: tuple[Violation, ...] = ()

@@ -26,7 +26,11 @@ class ToolkitFolder(NamedTuple):
 
 
 class Toolkit(NamedTuple):
-    """The CUDA toolkit that FlashInfer would use. `origin` is a variable's name, `PATH` or `default`."""
+    """The CUDA toolkit that FlashInfer would use. `origin` is a variable's name, `PATH` or `default`.
+
+    A ninja that is `in-environment` comes onto PATH if that is activated; for one that is `off-path` it is too late.
+    `unlinked_cudart` is the toolkit's runtime, if the linker would not find it.
+    """
 
     flashinfer: FlashInfer | None = None
     root: str = ""
@@ -37,8 +41,9 @@ class Toolkit(NamedTuple):
     nvcc_error: str | None = None
     version: Version | None = None
     has_curand: bool = False
-    ninja: Literal["on-path", "in-environment"] | None = None
+    ninja: Literal["on-path", "in-environment", "off-path"] | None = None
     others: tuple[ToolkitFolder, ...] = ()
+    unlinked_cudart: str | None = None
 
 
 class Ptxas(NamedTuple):

@@ -22,6 +22,11 @@ def use_only(facts: Snapshot, keep: list[VisibleGpu]) -> list[Fix]:
     return [Fix(f"Show vLLM only the GPUs that it can use, with {MASK_VARIABLE}.", pin_gpus(facts, keep))]
 
 
+def use_free_gpus(facts: Snapshot, roomy: list[VisibleGpu]) -> list[Fix]:
+    pin = len(roomy) >= facts.launch.workers and pin_gpus(facts, roomy[: facts.launch.workers])
+    return [Fix("Use GPUs that are free, if they are yours to use.", pin)] if pin else []
+
+
 def pin_gpus(facts: Snapshot, gpus: list[VisibleGpu]) -> str | None:
     """Selects these GPUs by index, as many releases refuse UUIDs, and in PCI order, which NVML has too."""
     listed = [gpu.uuid for gpu in facts.driver.nvml.gpus or ()]

@@ -45,8 +45,6 @@ def ways_to_fit(facts: Snapshot, plan: Plan) -> list[Fix]:
             fixes.append(Fix(f"Spread it over {workers} GPUs.", flag(*words, "--max-model-len", tokens)))
         if is_enough:
             break
-    if plan.others and plan.others + plan.budget >= plan.total and plan.others + plan.spare >= 0:
-        fixes.append(Fix("Stop the other processes on the GPU.", "nvidia-smi"))
     offload = math.ceil(settings.cpu_offload_gb - plan.spare / GIB)
     if not fixes and plan_of(facts, settings._replace(cpu_offload_gb=offload)).fits_well:
         text = f"Keep {offload} GiB of each GPU's weights in the host's memory, which is much slower."

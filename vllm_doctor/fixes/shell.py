@@ -44,6 +44,10 @@ def prepend_library_path(folder: str) -> str:
     return Setting(f"export LD_LIBRARY_PATH={shlex.quote(folder)}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}")
 
 
+def prepend_path(facts: Snapshot, folder: str) -> str | None:
+    return Setting(f'export PATH={shlex.quote(folder)}:"$PATH"') if facts.host.shell == "sh" else None
+
+
 def command_line(facts: Snapshot, *words: str) -> str | None:
     if facts.host.shell == "sh":
         return shlex.join(words)

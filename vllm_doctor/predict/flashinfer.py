@@ -65,15 +65,16 @@ def sampler_is_on(facts: Snapshot) -> bool:
 def _sampler_runs(facts: Snapshot, flashinfer: FlashInfer, gpu: VisibleGpu) -> bool:
     if not sampler_is_on(facts):
         return False
+    supported = gpu.capability >= facts.source.flashinfer_min_capability
     if switch(facts, SAMPLER_VARIABLE):  # Asked for by name, it raises where it would otherwise step aside.
-        return True
+        return supported or not facts.source.ranks_backends
     toolkit, floor, version = facts.toolkit, own_floor(facts, gpu.capability), toolkit_version(facts)
     steps_aside = {
-        "no-tools": not _has_cubins(facts, flashinfer) and bool(toolkit.nvcc_error or not toolkit.ninja),
+        "no-tools": not _has_cubins(facts, flashinfer)
+        and bool(toolkit.nvcc_error or toolkit.ninja in (None, "off-path")),
         "cuda-floor": bool(floor and version and version < floor),
         "small-gpu": 0 < (gpu.multiprocessors or 0) <= known("toolchain")["sampler"]["small_gpu"],
     }
-    supported = gpu.capability >= facts.source.flashinfer_min_capability
     return supported and not any(
         holds and name in facts.source.sampler_fallbacks for name, holds in steps_aside.items()
     )

@@ -11,6 +11,7 @@ from ..facts import Gpu, Version
 from ..facts.snapshot import remembered
 from .mask import read_mask
 from .parallel import placed_by
+from .releases import is_beyond_table
 
 
 class VisibleGpu(NamedTuple):
@@ -87,6 +88,14 @@ def holders(gpu: Gpu | None) -> list[str]:
     ]
 
 
+def held_by_others(facts: Snapshot, gpu: VisibleGpu) -> str:
+    """The start of a sentence. In a cluster's report, each result has its node already."""
+    network = if_known(lambda: facts.network) if facts.peers is None else None
+    node = f" on {network.node or network.hostname}" if network else ""
+    held = (gpu.memory or 0) - (gpu.free_memory or 0)
+    return f"Other processes hold {gib(held)} of GPU {gpu.ordinal} ({gpu.name}){node}"
+
+
 def used_gpus(facts: Snapshot) -> list[VisibleGpu]:
     return [gpu for gpu in visible_gpus(facts) if gpu.used]
 
@@ -124,5 +133,6 @@ def driver_cuda(facts: Snapshot) -> Version:
 def driver_words(facts: Snapshot) -> str:
     """Such as `driver 570.133.20 (CUDA 12.8)`."""
     driver = facts.driver
-    cuda = f" (CUDA {versions.dotted(driver.cuda_version)})" if driver.cuda_version else ""
+    is_guess = is_beyond_table(driver.version) and driver.cuda.path is None
+    cuda = f" (CUDA {versions.dotted(driver.cuda_version)}{' or later' * is_guess})" if driver.cuda_version else ""
     return f"driver {driver.version}{cuda}" if driver.version else f"the driver{cuda}"

@@ -36,6 +36,10 @@ class Plan(NamedTuple):
     def spare(self) -> float:
         return self.budget - self.likely - working_memory(self.total, self.weights.likely)
 
+    def alone(self, facts: Snapshot) -> "Plan":
+        """With no other process on the GPU."""
+        return self._replace(others=0, budget=self.total if self.pool else reserved(facts, self.total))
+
     @property
     def may_fit(self) -> bool:
         return self.least <= self.budget

@@ -31,5 +31,10 @@ def cuda_of(driver_version: str | None) -> Version | None:
     return max(filter(None, releases), default=None)
 
 
+def is_beyond_table(driver_version: str | None) -> bool:
+    """Whether it may have a later CUDA release than `cuda_of` knows. Branches go up in fives."""
+    return bool((branch_of(driver_version) or 0) >= max(known("driver")["branches"].values()) + 5)
+
+
 def first_toolkit(gpu: Version) -> Version | None:
     return versions.parse(known("toolchain")["first_toolkit"].get(versions.dotted(gpu)))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ..base.deadline import Deadline, Overdue, Task
 from ..contract import ProbeBroke
+from .forks import forks_held_back
 
 _KEPT_OUTPUT = 2**20
 _EXIT_WAIT = 0.2
@@ -49,17 +50,19 @@ class Children:
         on_line: Callable[[str], None] | None = None,
     ) -> Finished:
         """Run to the end, or until the output holds `until`. Raises OSError if the program cannot start."""
-        child = subprocess.Popen(
-            command,
-            # Never written to: its closing tells the child that we are gone.
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-            env=self._environ if env is None else env,
-            cwd=self._cwd if os.path.isdir(self._cwd) else None,
-            start_new_session=True,
-        )
+        cwd = self._cwd if os.path.isdir(self._cwd) else None
+        with forks_held_back():
+            child = subprocess.Popen(
+                command,
+                # Never written to: its closing tells the child that we are gone.
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                env=self._environ if env is None else env,
+                cwd=cwd,
+                start_new_session=True,
+            )
         output = bytearray()
         try:
             with self._lock:

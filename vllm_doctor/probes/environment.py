@@ -4,6 +4,7 @@ import ast
 import os
 import re
 
+from ..base.named_secrets import without_inner_secrets
 from ..base.safe_text import HIDDEN, is_secret_name
 from ..base.spelling import nearest
 from ..contract import Skip, probe
@@ -28,7 +29,7 @@ def environment(context: Context) -> Environment:
         raise Skip("This vLLM's list of variables could not be read.")
     bad, unknown = [], {}
     for name, value in sorted(environ.items()):
-        shown = HIDDEN if is_secret_name(name) else value[:200]
+        shown = HIDDEN if is_secret_name(name) else without_inner_secrets(value)[:200]
         if name in entries:
             if expected := _expected(signs, name, value, entries[name]):
                 bad.append(BadVariable(name, shown, expected, read_at_every_start=name == "VLLM_PORT"))

@@ -11,6 +11,7 @@ from .context import Context
 # The only variables that reach a snapshot.
 ALLOWED_VARIABLES = (
     "CUDA_DEVICE_ORDER",
+    "CUDA_MPS_PIPE_DIRECTORY",
     "CUDA_VISIBLE_DEVICES",
     "FLASHINFER_CUDA_ARCH_LIST",
     "LD_LIBRARY_PATH",
@@ -27,12 +28,16 @@ ALLOWED_VARIABLES = (
     "VLLM_ENABLE_V1_MULTIPROCESSING",
     "VLLM_FLASH_ATTN_VERSION",
     "VLLM_HAS_FLASHINFER_CUBIN",
+    "VLLM_MLA_DISABLE",
     "VLLM_USE_FLASHINFER_SAMPLER",
     "VLLM_USE_V1",
+    "VLLM_USE_V2_MODEL_RUNNER",
     "VLLM_WORKER_MULTIPROC_METHOD",
+    "VLLM_WSL2_ENABLE_PIN_MEMORY",
 )
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
 _CONTAINER_VARIABLES = ("KUBERNETES_SERVICE_HOST", "container", "NVIDIA_VISIBLE_DEVICES")
+_MPS_CONTROL = "/tmp/nvidia-mps/control"
 _JETSON_FILES = ("/etc/nv_tegra_release", "/sys/class/tegra-firmware")
 
 
@@ -47,4 +52,5 @@ def host(context: Context) -> Host:
         wsl="microsoft" in read_text("/proc/version").lower(),
         jetson=any(map(os.path.exists, _JETSON_FILES)),
         variables=variables,
+        mps="CUDA_MPS_PIPE_DIRECTORY" in variables or os.path.exists(_MPS_CONTROL),
     )

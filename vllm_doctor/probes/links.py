@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from ..base import versions
 from ..base.knowledge import known
 from ..contract import Skip, probe
-from ..facts import Interpreter, LinkFault, LinkKind, Links
+from ..facts import Interpreter, LinkFault, LinkKind, Links, Packages
 from ..formats.binary import FormatError
 from ..formats.python_source import definition
 from ..formats.text_file import list_folder, read_text
@@ -152,8 +152,13 @@ class _Import:
 
     def _suspects(self, root: str, libraries: list[Loaded]) -> Iterator[LinkFault]:
         """torch's own symbols run to thousands, so only those who use a library that it did not come with are read."""
-        changed = any(each.owner == "torch" for each in self._context.facts.packages.violations)
-        foreign = [each for each in libraries if self._hidden_copy(each) or (changed and "/nvidia/" in each.path)]
+        packages = self._context.facts.packages
+        changed = any(each.owner == "torch" for each in packages.violations)
+        foreign = [
+            each
+            for each in libraries
+            if self._hidden_copy(each) or ("/nvidia/" in each.path and (changed or _has_twin(packages, each.path)))
+        ]
         for library in libraries:
             if providers := [needed for needed in library.needs.values() if needed and needed in foreign]:
                 for fault in self._symbols(root, library, libraries):
@@ -173,6 +178,11 @@ class _Import:
             runtime = next((each for each in providers if "/libcudart" in each.path), None)
             is_of_runtime = missing[0].lstrip("_").startswith("cuda")
             yield self._fault(root, "symbol", missing, library, runtime if is_of_runtime else None)
+
+
+def _has_twin(packages: Packages, path: str) -> bool:
+    """nvidia-nccl-cu12 and nvidia-nccl-cu13 write the same files, so the later one wins unseen."""
+    return any(f"/nvidia/{name}/" in path for name in packages.twins)
 
 
 def _missing_symbols(library: Loaded, providers: list[Loaded]) -> tuple[str, ...]:

@@ -3,12 +3,14 @@
 import contextlib
 import errno
 import socket
+from collections.abc import Mapping
 
 from ..base.knowledge import known
 from ..contract import probe
 from ..facts import Network
 from .context import Context
 
+_NODE_VARIABLES = ("NODE_NAME", "K8S_NODE_NAME", "SLURMD_NODENAME")
 _OWN_VARIABLES = ("VLLM_HOST_IP", "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")
 
 
@@ -23,7 +25,13 @@ def network(context: Context) -> Network:
         interfaces = tuple(psutil.net_if_addrs())
     except OSError:
         interfaces = ()
-    return Network(socket.gethostname(), address, address is None or _is_own(address), interfaces, variables)
+    is_own = address is None or _is_own(address)
+    return Network(socket.gethostname(), address, is_own, interfaces, variables, scheduled_node(context.environ))
+
+
+def scheduled_node(environ: Mapping[str, str]) -> str | None:
+    """In a pod, the host's name is only the pod's."""
+    return next(filter(None, map(environ.get, _NODE_VARIABLES)), None)
 
 
 def _of_default_route() -> str | None:

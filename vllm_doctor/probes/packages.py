@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..contract import probe
@@ -56,7 +57,30 @@ def packages(context: Context) -> Packages:
         pairs=tuple(filter(signs.has, installed_pairs(found))),
         stale_flashinfer=stale,
         flashinfer_refuses_stale=bool(stale) and _refuses_stale(context, found["flashinfer-python"]),
+        twins=_twins(found),
+        refused_at_import=tuple(
+            each for each in _refused_by_transformers(context, found) if each.package not in duplicates
+        ),
     )
+
+
+def _twins(names: Iterable[str]) -> tuple[str, ...]:
+    stems = Counter(name[7:-5] for name in names if name.startswith("nvidia-") and name[-5:-2] == "-cu")
+    return tuple(stem for stem, count in stems.items() if count > 1)
+
+
+def _refused_by_transformers(context: Context, found: Mapping[str, str]) -> Iterator[Violation]:
+    folder = context.facts.interpreter.packages.get("transformers")
+    if not folder or "transformers" not in found:
+        return
+    signs = context.signs_of("transformers", folder, found["transformers"])
+    # It compares pre-releases and local builds by rules of its own.
+    tested = {
+        name: found[name] for name in signs.found("tested-at-import") if re.fullmatch(r"[\d.]+", found.get(name, ""))
+    }
+    for name, wanted in signs.found("required-versions"):
+        if name in tested and (unmet := violation("transformers", name, wanted, tested[name])):
+            yield unmet
 
 
 def _refuses_stale(context: Context, version: str) -> bool:

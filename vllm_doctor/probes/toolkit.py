@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 from ..base import versions
 from ..contract import ProbeBroke, probe
@@ -10,6 +11,7 @@ from ..facts import Interpreter, Toolkit, ToolkitFolder, Version
 from ..formats.text_file import list_folder, read_text
 from . import flashinfer
 from .context import Context
+from .interpreter import is_calling_python
 
 _WINDOWS_TOOLKITS = r"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA"
 _CURAND_HEADERS = ("curand.h", "curand_kernel.h")
@@ -40,8 +42,9 @@ def find_toolkit(context: Context) -> Toolkit:
         nvcc_error=nvcc_error,
         version=version,
         has_curand=nvcc_error is None and _finds_curand(context, root, nvcc),
-        ninja="on-path" if context.which("ninja") else "in-environment" if _has_ninja(python.prefix) else None,
+        ninja=_ninja(context, python.prefix),
         others=_other_toolkits(context, root, python),
+        unlinked_cudart=None if windows else _unlinked_cudart(context, root),
     )
 
 
@@ -91,8 +94,39 @@ def _missing_cudart(root: str, torch_cuda: Version | None) -> str | None:
     return None if os.path.exists(path) else path
 
 
-def _has_ninja(prefix: str) -> bool:
-    return any(os.path.exists(os.path.join(prefix, name)) for name in ("bin/ninja", "Scripts/ninja.exe"))
+def _ninja(context: Context, prefix: str) -> Literal["on-path", "in-environment", "off-path"] | None:
+    if context.which("ninja"):
+        return "on-path"
+    if not any(os.path.exists(os.path.join(prefix, name)) for name in ("bin/ninja", "Scripts/ninja.exe")):
+        return None
+    command = context.subject.command
+    if command is None:
+        return "off-path" if is_calling_python(context) else "in-environment"
+    runs_as_it_is = os.path.dirname(command.program) or (context.which(command.program) and not context.subject.python)
+    has_our_path = command.kind == "command" and command.uv is None and not command.login
+    return "off-path" if runs_as_it_is and has_our_path else "in-environment"
+
+
+def _unlinked_cudart(context: Context, root: str) -> str | None:
+    """FlashInfer links with `-L$CUDA_HOME/lib64 -lcudart`. pip's toolkit has only lib/libcudart.so.13."""
+
+    def has_it(folder: str) -> bool:
+        return any(os.path.exists(os.path.join(folder, name)) for name in ("libcudart.so", "libcudart.a"))
+
+    folders = [os.path.join(root, name) for name in ("lib64", "lib64/stubs", "lib")]
+    if any(map(has_it, folders[:2])):
+        return None
+    own = [
+        os.path.join(each, name) for each in folders for name in list_folder(each) if name.startswith("libcudart.so")
+    ]
+    added = re.findall(r"-L ?(\S+)", context.environ.get("FLASHINFER_EXTRA_LDFLAGS", ""))
+    compiler = context.which(context.environ.get("CXX", "c++"))
+    if not own or not compiler or any(map(has_it, [*added, "/usr/local/lib", "/usr/local/lib64"])):
+        return None
+    # The compiler knows LIBRARY_PATH and the system's folders. conda's adds its own lib by a specs file.
+    if os.path.isabs(context.children.run([compiler, "-print-file-name=libcudart.so"]).output.strip()):
+        return None
+    return None if has_it(os.path.join(_two_up(compiler), "lib")) else own[0]
 
 
 def _include_folders(root: str) -> list[str]:

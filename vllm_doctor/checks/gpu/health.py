@@ -17,7 +17,7 @@ def health(facts: Snapshot) -> Findings:
     - `gpu-lost`: NVML cannot reach a GPU. vLLM asks it about every GPU when it is imported, so one that the launch does
       not use counts too.
     - `gpu-in-exclusive-use`: a GPU of the launch is in exclusive mode and another process has it, or is closed to all.
-      The MPS server as that process is no fault.
+      An MPS server is no fault, nor is a process without a name where `CUDA_MPS_PIPE_DIRECTORY` is set.
     - `ecc-errors` (a warning): uncorrected errors since the last reset.
     - `remap-pending` (a warning): faulty memory rows have yet to be replaced, or could not be.
     """
@@ -41,14 +41,17 @@ def health(facts: Snapshot) -> Findings:
     yield passed("The GPUs report no fault.")
 
 
-def _is_closed(gpu: Gpu | None) -> bool:
-    others = [each for each in gpu.processes if "mps" not in (each.name or "")] if gpu else []
-    return gpu is not None and (gpu.compute_mode == _PROHIBITED or (gpu.compute_mode == _EXCLUSIVE and bool(others)))
+def _is_closed(facts: Snapshot, gpu: Gpu | None) -> bool:
+    if gpu is None or gpu.compute_mode != _EXCLUSIVE:
+        return gpu is not None and gpu.compute_mode == _PROHIBITED
+    # Beside an MPS server NVML lists its clients. In a container it can name neither.
+    is_shared = any("mps" in each.name if each.name else facts.host.mps for each in gpu.processes)
+    return bool(gpu.processes) and not is_shared
 
 
 def _of_one(facts: Snapshot, gpu: VisibleGpu, entry: Gpu, gpus: list[VisibleGpu]) -> Findings:
-    if _is_closed(entry):
-        open_gpus = [other for other in gpus if not _is_closed(nvml_entry(facts, other.uuid))]
+    if _is_closed(facts, entry):
+        open_gpus = [other for other in gpus if not _is_closed(facts, nvml_entry(facts, other.uuid))]
         fixes = [Fix("Stop that process, or let the GPU be shared.", nvidia_smi([entry], "-c", "DEFAULT"))]
         if len(open_gpus) >= facts.launch.workers:
             fixes.insert(0, Fix("Use the other GPUs.", pin_gpus(facts, open_gpus)))

@@ -2,17 +2,17 @@ import math
 
 from ...base.sizes import gib
 from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, passed, problem
-from ...fixes.engine import pin_gpus
+from ...fixes.engine import use_free_gpus
 from ...fixes.shell import flag
 from ...predict.build import cuda_vllm
-from ...predict.gpus import VisibleGpu, holders, nvml_entry, used_gpus, visible_gpus
+from ...predict.gpus import VisibleGpu, held_by_others, holders, nvml_entry, used_gpus, visible_gpus
 from ...predict.memory import CONTEXT_BYTES, free_memory_counts, has_extensible_cache, reserved, utilization
 from ...predict.parallel import placed_by
 
 
 @check(
     "gpu.memory",
-    needs=("driver", "engine"),
+    needs=("driver", "engine", "network"),
     after=("gpu.visible", "gpu.health", "gpu.count"),
     order=360,
     live=True,
@@ -61,20 +61,20 @@ def _taken(facts: Snapshot, short: list[VisibleGpu]) -> Finding:
     gpu, share = short[0], utilization(facts)
     total, free = gpu.memory or 1, gpu.free_memory or 0
     certain = share >= 1 or (_spare(facts, gpu) < 0 and free_memory_counts(facts))
-    fixes = []
+    is_held = total - free > CONTEXT_BYTES
     roomy = [other for other in visible_gpus(facts) if other.memory and _spare(facts, other) >= CONTEXT_BYTES]
-    if len(roomy) >= facts.launch.workers and (pin := pin_gpus(facts, roomy[: facts.launch.workers])):
-        fixes.append(Fix("Use GPUs that are free, if they are yours to use.", pin))
+    fixes = use_free_gpus(facts, roomy)
     if (possible := math.floor((free - CONTEXT_BYTES) / total * 100) / 100) >= 0.1:
         fixes.append(Fix("Reserve no more than is free.", flag("--gpu-memory-utilization", possible)))
-    if total - free > CONTEXT_BYTES or not fixes:
+    if is_held or not fixes:
         fixes.append(Fix("Stop what holds the memory.", "nvidia-smi"))
     return problem(
         "memory-taken",
-        f"vLLM reserves {gib(reserved(facts, total))} ({share:.0%}) of GPU {gpu.ordinal}, which has {gib(free)} free"
+        (f"{held_by_others(facts, gpu)}. " if is_held else "")
+        + f"vLLM reserves {gib(reserved(facts, total))} ({share:.0%}) of GPU {gpu.ordinal}, which has {gib(free)} free"
         + ("." if certain else "; the start will crash if its worker finds less than that."),
         certain=certain,
-        scope="node" if total - free > CONTEXT_BYTES else "launch",
+        scope="node" if is_held else "launch",
         evidence=[line for each in short for line in (_state(each), *holders(nvml_entry(facts, each.uuid)))],
         fixes=fixes,
     )

@@ -39,9 +39,9 @@ def limits(facts: Snapshot) -> Findings:
         summary = f"Under {resources.task_limit}, {tasks} more threads can start, and the engine starts about {wanted}."
         yield problem("too-few-tasks", summary, certain=tasks < _LEAST_TASKS, scope="node", fixes=fixes)
     spans_nodes = launch.settings.nnodes > 1 or placed_by(launch) == "Ray"
-    if spans_nodes and resources.infiniband and (resources.locked_memory or GIB) < GIB:
+    if spans_nodes and resources.infiniband and resources.locked_memory is not None and resources.locked_memory < GIB:
         fix = Fix("Lift the limit (in Docker with --ulimit memlock=-1).", "ulimit -l unlimited")
-        summary = f"Only {gib(resources.locked_memory or 0)} can be locked; NCCL will crash if it goes over InfiniBand."
+        summary = f"Only {gib(resources.locked_memory)} can be locked; NCCL will crash if it goes over InfiniBand."
         yield warn("memlock-too-low", summary, scope="node", fixes=[fix])
     if vllm.target == "cuda" and (resources.address_space or _USUAL_ADDRESS_SPACE) < _USUAL_ADDRESS_SPACE:
         summary = f"A process may have only {gib(resources.address_space or 0)} of addresses; CUDA may find no room."

@@ -5,7 +5,7 @@ from ...base.knowledge import known
 from ...contract import Finding, Findings, Fix, Snapshot, check, passed, problem
 from ...facts import LinkFault
 from ...fixes.packages import reinstall_torch
-from ...fixes.shell import prepend_library_path
+from ...fixes.shell import pip_install, prepend_library_path
 from ...predict.links import consequence, is_abi_fault, is_fatal, label
 
 
@@ -26,7 +26,8 @@ def libraries(facts: Snapshot) -> Findings:
     - `library-missing`: nothing has it.
     - `cuda-major-mismatch`: vLLM needs the runtime of another CUDA major than torch brings.
     - `library-shadowed`: a copy from outside the environment wins over the wheel's, and lacks something.
-    - `library-too-old`: the copy that is found lacks something, as after a downgrade of one of NVIDIA's packages.
+    - `library-too-old`: the copy that is found lacks something, as after a downgrade of one of NVIDIA's packages,
+      or where its twin for another CUDA major was installed over it.
 
     A fault in an extension that vLLM can start without only warns. A shadowing copy that has all that is needed is a
     remark under `-v`. Libraries that are opened later by name, as cuDNN opens its parts, are not followed.
@@ -49,7 +50,7 @@ def _finding(facts: Snapshot, fault: LinkFault) -> Finding:
     if fault.kind != "library":
         code = "library-shadowed" if fault.wheel_copy else "library-too-old"
         what = f"{fault.provider} lacks {name}" + (", and hides the wheel's copy" if fault.wheel_copy else "")
-        fixes = fixes or [reinstall_torch(facts)]
+        fixes = fixes or [*_rewrite_twin(facts, fault), reinstall_torch(facts)][:1]
     elif major and fault.root != "torch" and torch and torch.cuda and torch.cuda[0] != int(major[1]):
         code, what = (
             "cuda-major-mismatch",
@@ -68,3 +69,18 @@ def _finding(facts: Snapshot, fault: LinkFault) -> Finding:
         evidence=[f"Needed by {fault.needed_by}"],
         fixes=fixes,
     )
+
+
+def _rewrite_twin(facts: Snapshot, fault: LinkFault) -> list[Fix]:
+    """pip takes torch's own package for installed, so only force brings its files back."""
+    torch, packages = facts.install.torch, facts.packages
+    major = torch.cuda[0] if torch and torch.cuda else ""
+    names = (f"nvidia-{stem}-cu{major}" for stem in packages.twins if f"/{stem}/" in (fault.provider or ""))
+    return [
+        Fix(
+            f"A package for another CUDA major has written over {name}. Install that again.",
+            pip_install(facts, "--force-reinstall", "--no-deps", f"{name}=={packages.versions[name]}"),
+        )
+        for name in names
+        if name in packages.versions and not any(each.package == name for each in packages.violations)
+    ]

@@ -25,6 +25,8 @@ def versions(facts: Snapshot) -> Findings:
     - `torchvision-mismatch`: torchvision's extension does not load with this torch, and Transformers imports it.
     - `transformers-too-new`, `aimv2-registered-twice`, `numpy-too-new`: the pairs in `checks/install.toml`. The first
       fails only for a model that is seen to have a Hugging Face tokenizer; otherwise the report has a note.
+    - `transformers-refuses`: Transformers tests some packages as it is imported, such as `tokenizers`, and one is
+      too new or too old for it.
     - `requirement-unmet` (a warning): a package that vLLM requires is missing or too old. One that is too new is a
       remark under `-v`, except for torch and the few that are bound as tightly.
     - `duplicate-install` (a warning): one folder holds two versions of a package.
@@ -38,6 +40,10 @@ def versions(facts: Snapshot) -> Findings:
     if packages.flashinfer_refuses_stale and may_run_on_cuda(vllm):
         yield from (_stale(facts, name) for name in packages.stale_flashinfer)
     yield from _torchvision(facts)
+    for refused in packages.refused_at_import:
+        fix = Fix("Install a version that it takes.", pip_install(facts, refused.package + refused.wanted))
+        summary = f"Importing Transformers will fail: {_words(refused)}"
+        yield fail("transformers-refuses", summary, scope="install", fixes=[fix])
     tight = known("install")["versions"]["tightly_bound"]
     unmet = [
         each for each in packages.violations if each.owner != "torch" and (not each.too_new or each.package in tight)

@@ -2,9 +2,12 @@ import math
 
 from ...base.sizes import gib
 from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed, problem
+from ...fixes.engine import use_free_gpus
 from ...fixes.fit import longest_request, ways_to_fit
 from ...fixes.shell import flag
 from ...predict.build import skip_other_devices
+from ...predict.gpus import held_by_others, holders, nvml_entry, visible_gpus
+from ...predict.memory import CONTEXT_BYTES
 from ...predict.model import read_config
 from ...predict.plan import Plan, plan_of
 from ...predict.rehearsed_memory import rehearsed_weights
@@ -15,7 +18,7 @@ _BAR_WIDTH = 56
 
 @check(
     "model.fit",
-    needs=("driver", "model", "engine", "support"),
+    needs=("driver", "model", "engine", "support", "network"),
     after=("model.files", "model.context", "model.parallel", "model.quantization", "gpu.count", "gpu.memory"),
     order=370,
     advises="start",
@@ -29,6 +32,7 @@ def fit(facts: Snapshot) -> Findings:
     cache (K) and what is free (.), with `|` where vLLM's share ends.
 
     - `weights-too-large`, `cache-too-small`: even the lower bound does not fit.
+    - `memory-taken`: it would fit, but for what other processes hold.
     - `tight-fit` (a warning): it fits, but not with the usual room for activations and CUDA graphs. That room is a
       guess: 5% of the GPU and at least 1.5 GiB, less for a small model.
 
@@ -47,7 +51,9 @@ def fit(facts: Snapshot) -> Findings:
     if plan.pool is not None and plan.cache.least > plan.pool:
         yield _pool_too_small(facts, plan, plan.pool)
     elif not plan.may_fit or not plan.fits_well:
-        yield _too_large(facts, plan)
+        alone = plan.alone(facts)
+        is_crowded_out = plan.others > CONTEXT_BYTES and (alone.fits_well or (alone.may_fit and not plan.may_fit))
+        yield _crowded_out(facts, plan) if is_crowded_out else _too_large(facts, plan)
     elif not is_weighed:
         raise Skip("The size of the weights is not known.")
     else:
@@ -64,6 +70,21 @@ def _needs(plan: Plan, size: float) -> str:
 
 def _has(plan: Plan) -> str:
     return f"of the {gib(plan.budget)} that vLLM gets on the {plan.gpu.name}"
+
+
+def _crowded_out(facts: Snapshot, plan: Plan) -> Finding:
+    needed = plan.budget - plan.spare
+    roomy = [gpu for gpu in visible_gpus(facts) if (gpu.free_memory or 0) >= needed + CONTEXT_BYTES]
+    stop = Fix("Stop the other processes on the GPU.", "nvidia-smi")
+    return problem(
+        "memory-taken",
+        f"{held_by_others(facts, plan.gpu)}, which leaves {gib(plan.budget)}. {_needs(plan, plan.likely)}"
+        + ("; the start will crash if activations need more than the rest." if plan.may_fit else "."),
+        certain=not plan.may_fit,
+        scope="node",
+        evidence=[*holders(nvml_entry(facts, plan.gpu.uuid)), *_picture(plan)],
+        fixes=[*use_free_gpus(facts, roomy), stop, *(fix for fix in ways_to_fit(facts, plan) if fix.command)],
+    )
 
 
 def _too_large(facts: Snapshot, plan: Plan) -> Finding:

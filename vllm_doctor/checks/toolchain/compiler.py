@@ -1,5 +1,5 @@
 from ...contract import Finding, Findings, Fix, Snapshot, check, if_known, passed, problem
-from ...fixes.shell import command_line, flag, pip_install, set_variables, unset_variable
+from ...fixes.shell import command_line, flag, pip_install, prepend_path, set_variables, unset_variable
 from ...predict.build import compiles, installed_vllm
 from ...predict.flashinfer import Use, uses
 
@@ -17,7 +17,8 @@ def compiler(facts: Snapshot) -> Findings:
     Triton builds a small C module on first use, with `CC`, else `gcc`, else `clang`; a bare `cc` is not found.
     FlashInfer needs `c++` and `ninja`. On a CPU build, Inductor needs `g++`. Linux only.
 
-    - `compiler-missing`, `ninja-missing`: the program is not on `PATH`, or the variable names none.
+    - `compiler-missing`, `ninja-missing`: the program is not on `PATH`, or the variable names none. Starting
+      `/venv/bin/vllm` by its path does not put that folder's `ninja` there.
     - `python-headers-missing`: there is no `Python.h`, as without Debian's `python3-dev`.
     - `libcuda-unlinkable`: Triton cannot find the driver, or links with `-lcuda` and there is no `libcuda.so`.
 
@@ -48,6 +49,10 @@ def compiler(facts: Snapshot) -> Findings:
             yield _lacks(
                 "ninja-missing", "FlashInfer", "no ninja", use.doubt, [Fix("Install it.", pip_install(facts, "ninja"))]
             )
+        elif facts.toolkit.ninja == "off-path":
+            folder = facts.interpreter.prefix + ("\\Scripts" if facts.interpreter.platform == "win32" else "/bin")
+            fix = Fix("Put the environment's programs on PATH, as activating it does.", prepend_path(facts, folder))
+            yield _lacks("ninja-missing", "FlashInfer", f"no ninja on PATH, though {folder} has one", use.doubt, [fix])
     yield passed("This start has the tools that it compiles with.")
 
 

@@ -1,6 +1,7 @@
 from ...base import versions
-from ...contract import Finding, Findings, Snapshot, check, passed, problem
+from ...contract import Finding, Findings, Fix, Snapshot, check, passed, problem
 from ...facts import FlashInfer, Toolkit
+from ...fixes.shell import command_line
 from ...fixes.toolkit import install_toolkit, point_at, toolkit_fixes
 from ...predict.attention import chosen_backend
 from ...predict.build import cuda_vllm
@@ -19,6 +20,7 @@ def cuda_home(facts: Snapshot) -> Findings:
     - `toolkit-not-found`: that folder does not exist. The Windows fork raises this at import, on any GPU, as
       "CUDA_LIB_PATH is not set", whichever variable is at fault.
     - `nvcc-missing`: the folder has no `nvcc` that runs, as in a runtime-only image.
+    - `cudart-unlinkable`: it has the runtime only under a name or in a folder that the linker does not try.
     - `cudart-missing`: on Windows, the folder lacks the runtime DLL of torch's CUDA major.
 
     It stays quiet if the start uses FlashInfer for neither attention nor sampling, if vLLM falls back by itself, or
@@ -41,6 +43,8 @@ def cuda_home(facts: Snapshot) -> Findings:
         yield passed("FlashInfer's kernels are installed prebuilt, so this start needs no CUDA toolkit.")
     elif toolkit.nvcc_error:
         yield from (_no_compiler(facts, toolkit, use) for use in jobs)
+    elif toolkit.unlinked_cudart:
+        yield _no_runtime_to_link(facts, toolkit.unlinked_cudart, jobs[0])
     else:
         yield passed(f"FlashInfer will compile with {toolkit.nvcc}.", evidence=[_origin(toolkit)])
 
@@ -65,6 +69,24 @@ def _no_compiler(facts: Snapshot, toolkit: Toolkit, use: Use) -> Finding:
         scope="install" if toolkit.origin in ("default", "PATH") else "launch",
         evidence=[_origin(toolkit)],
         fixes=toolkit_fixes(facts, use),
+    )
+
+
+def _no_runtime_to_link(facts: Snapshot, runtime: str, use: Use) -> Finding:
+    folder = f"{facts.toolkit.root}/lib64"
+    steps = (
+        command_line(facts, "mkdir", "-p", folder),
+        command_line(facts, "ln", "-s", runtime, f"{folder}/libcudart.so"),
+    )
+    link = Fix("Give it the name that the linker looks for.", " && ".join(filter(None, steps)))
+    return problem(
+        "cudart-unlinkable",
+        f"FlashInfer has to link its {use.jobs} kernels, and there is no {folder}/libcudart.so"
+        + (f"; the start will crash unless {use.doubt}." if use.doubt else "."),
+        certain=not use.doubt,
+        scope="install",
+        evidence=[_origin(facts.toolkit), f"It has only {runtime}, as pip's toolkit does."],
+        fixes=[link, *toolkit_fixes(facts, use)],
     )
 
 

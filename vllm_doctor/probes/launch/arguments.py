@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from ...base.named_secrets import without_inner_secrets
 from ...base.safe_text import is_secret_name
 from ...base.spelling import nearest
 from ...facts import ArgumentFault
@@ -32,7 +33,7 @@ class Arguments:
         self._strict = command.server and table.complete
         self._bare: list[Word] = []
         self._bare_may_be_values = False
-        words = self._with_config(self._model_first([Word(text) for text in command.arguments]))
+        words = self._with_config(self._model_first([Word(without_inner_secrets(text)) for text in command.arguments]))
         words = [part for word in words for part in self._respelled(word)]
         if any(_DOTTED.fullmatch(word.text.partition("=")[0]) for word in words) and table.has("dotted-flags"):
             words = self._without_dots(words)

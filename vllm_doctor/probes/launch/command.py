@@ -1,4 +1,4 @@
-"""What a command line starts, once its wrappers are taken off. No file is read."""
+"""What a command line starts, once its wrappers are taken off."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ...base.errors import UsageError
+from ...base.named_secrets import without_inner_secrets
 from ...facts import LaunchKind
 from ...formats.shell_line import ASSIGNMENT, NotSimple, simple_commands
 
@@ -30,7 +31,14 @@ _WRAPPERS = {
     "dumb-init": ("-r", "--rewrite"),
     "numactl": ("-N", "-m", "-C", "-i", "-p"),
     "sudo": ("-u", "-g"),
+    "timeout": ("-k", "--kill-after", "-s", "--signal"),
+    "taskset": (),
+    "chrt": ("-T", "-P", "-D"),
+    "ionice": ("-c", "--class", "-n", "--classdata"),
+    "unbuffer": (),
 }
+# These take a number first: a duration, the CPUs, a priority.
+_NUMBER_FIRST = ("timeout", "taskset", "chrt")
 _UV_VALUE_OPTIONS = ("--project", "--directory", "--extra", "--group", "--package", "--python", "-p", "-w", "--with")
 _UV_SWITCH = r"-[qvn]+|--(?:no-(?!extra|group)[\w-]+|all-\w+|frozen|locked|offline|active|isolated|quiet|exact)"
 _HARMLESS_BUILTINS = ("set", "echo", "printf", "true", ":", "ulimit", "umask")
@@ -74,14 +82,18 @@ def read_command(command: object) -> Command:
         raise UsageError("the launch is empty; it should be a command, such as: vllm serve MODEL")
     if sum(len(word) + 1 for word in words) > _MAX_CHARACTERS or any("\0" in word for word in words):
         raise UsageError(f"a launch can have up to {_MAX_CHARACTERS:,} characters, none of them NUL")
-    if len(words) == 1 and len(words[0].split()) > 1:
-        words = ["sh", "-c", words[0]]
-    return _unwrap(words, Command("unknown", dict(os.environ)))
+    return _unwrap(through_a_shell(words), Command("unknown", dict(os.environ)))
+
+
+def through_a_shell(words: list[str]) -> list[str]:
+    """A whole line in one word is for sh, unless a program has that very name."""
+    is_line = len(words) == 1 and len(words[0].split()) > 1 and not os.path.isfile(words[0])
+    return ["sh", "-c", words[0]] if is_line else words
 
 
 def _name(program: str) -> str:
     # Up to the first space only: a whole line in one word may hold a key.
-    return re.sub(r"(?i)\.exe$", "", "".join(re.split(r"[/\\]", program)[-1].split()[:1]))
+    return re.sub(r"(?i)\.exe$", "", "".join(re.split(r"[/\\]", without_inner_secrets(program))[-1].split()[:1]))
 
 
 def _unwrap(words: list[str], found: Command) -> Command:
@@ -98,7 +110,7 @@ def _unwrap(words: list[str], found: Command) -> Command:
                 inner = _unwrap([word for word in _after_options(rest, _WRAPPERS[name]) if _name(word) != name], found)
                 return inner if inner.kind == "elsewhere" else found
             if name in _WRAPPERS:
-                words = _after_options(rest, _WRAPPERS[name])
+                words = _after_options(rest, _WRAPPERS[name])[name in _NUMBER_FIRST :]
             elif name == "env":
                 found, words = _after_env(found, rest)
             elif name in _SHELLS:

@@ -5,6 +5,7 @@ import os
 import re
 from typing import Any, NamedTuple
 
+from ...base.named_secrets import without_inner_secrets
 from ...facts import ArgumentFault
 from ...formats.user_file import TooLarge, Unreadable, read_user_file
 from .flags import FlagTable
@@ -46,7 +47,7 @@ def read_config(name: str, cwd: str, table: FlagTable, keeps_false: bool, remark
             texts = [f"--{key}", json.dumps(value, default=str, skipkeys=True)]
         else:
             texts = [f"--{key}", str(value)]
-        words += [Word(text, f"{name}, line {line}") for text in texts]
+        words += [Word(without_inner_secrets(text), f"{name}, line {line}") for text in texts]
     return words
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...base.named_secrets import without_inner_secrets
 from ...base.spelling import nearest
 from ...contract import if_known
 from ...facts import ArgumentFault, Launch
@@ -53,9 +54,10 @@ def read_without_source(subject: Subject) -> Launch:
 def read_with(subject: Subject, signs: Signs | None) -> tuple[Launch, Mapping[str, Any]]:
     command, table = subject.command, FlagTable(signs)
     if command is None:
-        values = subject.engine_args or {}
+        given = subject.engine_args or {}
+        values = {name: without_inner_secrets(each) if type(each) is str else each for name, each in given.items()}
         launch = read_launch(values)._replace(kind="script", arguments_checked=table.complete)
-        faults = [*_unknown_keywords(values, signs)] if signs and table.complete else []
+        faults = [*_unknown_keywords(values, signs)] if signs and table.complete and has_free_names(given) else []
     elif command.kind != "command":
         faults = [*_unknown_subcommand(command, signs)] if signs and command.kind == "unknown" else []
         return Launch(kind=command.kind, program=command.name, faults=tuple(faults)), {}
@@ -100,8 +102,6 @@ def _missing_module(command: Command, signs: Signs) -> Iterator[ArgumentFault]:
 
 
 def _unknown_keywords(values: Mapping[str, Any], signs: Signs) -> Iterator[ArgumentFault]:
-    if not has_free_names(values):
-        return
     engine, llm = signs.peek("engine-fields").source, signs.peek("llm-keywords")
     names = [*field_names(engine, "EngineArgs"), *field_names(engine, "AsyncEngineArgs"), *llm.matches]
     for keyword in map(str, values):

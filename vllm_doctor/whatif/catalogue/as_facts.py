@@ -27,7 +27,9 @@ def with_build(facts: Snapshot, build: Build, toolkit: Toolkit | None = None) ->
         "support": _support(facts, build),
     }
     if toolkit:
-        entries["toolkit"] = toolkit._replace(flashinfer=build.flashinfer, ninja=toolkit.ninja or "in-environment")
+        entries["toolkit"] = toolkit._replace(
+            flashinfer=build.flashinfer, ninja="on-path" if toolkit.ninja == "on-path" else "in-environment"
+        )
     if toolkit and build.ptxas:
         entries["ptxas"] = Ptxas("its own ptxas", build.ptxas, "TRITON_PTXAS_PATH")
     return Snapshot(entries)
