@@ -39,7 +39,7 @@ def examine(subject: Subject, choices: Choices, snapshot: object, assume_gpu: ob
         from .logs.rehearsed import with_named_refusal
 
         results = with_named_refusal(facts, refusal, results, policy)
-    return report_of(facts, results, policy)
+    return report_of(facts, results, registry, policy)
 
 
 def take_snapshot(subject: Subject, choices: Choices) -> tuple[Snapshot, Registry]:

@@ -1,5 +1,6 @@
 """Help with words: "did you mean", and plurals."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -7,6 +8,27 @@ def nearest(word: str, choices: Iterable[str], closeness: float = 0.7) -> str | 
     import difflib
 
     return next(iter(difflib.get_close_matches(word[:200], list(choices), 1, closeness)), None)
+
+
+def meant(word: str, choices: Iterable[str]) -> str | None:
+    """Only for a slip of the pen. `--guided-decoding-backend` is near `--kda-decode-backend`, and does not mean it."""
+    import difflib
+
+    def likeness(one: str, other: str) -> float:
+        return difflib.SequenceMatcher(None, one, other).ratio()
+
+    def is_slip(choice: str) -> bool:
+        ours, theirs = (re.findall(r"[a-z]+|\d+", text) for text in (word, choice))
+        if [*filter(str.isdigit, ours)] != [*filter(str.isdigit, theirs)]:
+            return "".join(ours) == "".join(theirs)
+        if len(ours) != len(theirs):
+            return likeness("".join(ours), "".join(theirs)) >= 0.9
+        return all(
+            a.startswith(b) or b.startswith(a) or likeness(a, b) >= 0.66 for a, b in zip(ours, theirs, strict=True)
+        )
+
+    word, by_lower = word[:200].lower(), {choice.lower(): choice for choice in choices}
+    return next((by_lower[each] for each in difflib.get_close_matches(word, by_lower, 5, 0.7) if is_slip(each)), None)
 
 
 def plural(count: int, noun: str) -> str:

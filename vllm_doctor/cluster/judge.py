@@ -8,10 +8,10 @@ from ..base.deadline import Deadline
 from ..base.safe_text import cleaner
 from ..base.spelling import plural
 from ..contract import Result, Snapshot
-from ..contract.results import WORST_FIRST
+from ..contract.results import WORST_FIRST, Unjudged
 from ..facts import Install, Launch, Peers
 from ..facts.snapshot import Unknown
-from ..pipeline.judge import cleaned, results_of
+from ..pipeline.judge import cleaned, left_unjudged, results_of
 from ..pipeline.policy import Policy
 from ..pipeline.registry import Registry
 from ..predict import scope
@@ -28,7 +28,7 @@ def judge_cluster(nodes: Sequence[Node], registry: Registry, policy: Policy, dea
     clean = functools.cache(cleaner())
     results: list[Result] = []
     counted: list[Result] = []
-    notes = dict.fromkeys(policy.notes)
+    notes, unjudged = dict.fromkeys(policy.notes), dict[str, Unjudged]()
     for node, standing in zip(nodes, peers(nodes), strict=True):
         facts = _in_cluster(node, standing)
         spared = _spared(node, registry)
@@ -38,6 +38,7 @@ def judge_cluster(nodes: Sequence[Node], registry: Registry, policy: Policy, dea
         if scope.kind_of(facts) != "elsewhere":
             counted += [each for each in own if each.id not in spared]
         notes |= dict.fromkeys(scope.notes(facts) if node.works and not node.absence else ())
+        unjudged |= {each.what: each for each in left_unjudged(facts, named, registry, policy, clean) if not spared}
     order = {check_id: position for position, check_id in enumerate(registry.checks)}
     results.sort(key=lambda result: (WORST_FIRST.index(result.status), order.get(result.id, 0)))
     return Report(
@@ -47,6 +48,7 @@ def judge_cluster(nodes: Sequence[Node], registry: Registry, policy: Policy, dea
         host=clean(_hosts(nodes)),
         notes=tuple(map(clean, notes)),
         nodes=tuple(clean(node.name) for node in nodes),
+        unjudged=tuple(unjudged.values()),
     )
 
 

@@ -30,6 +30,7 @@ class Check(NamedTuple):
     on_collect_env: bool
     advises: Advises
     nodes: Nodes
+    judges: str | None = None
 
     @property
     def area(self) -> str:
@@ -57,6 +58,7 @@ def check(
     nodes: Nodes = "workers",
     refuted_by: Iterable[str] = (),
     rehearsal_refutes: Iterable[str] = (),
+    judges: str | None = None,
 ) -> Callable[[CheckFunction], Check]:
     """Define a check; the function's docstring is its manual. docs/contributing.md explains each trait."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*\.[a-z][a-z0-9_]*", check_id):
@@ -74,6 +76,7 @@ def check(
         on_collect_env,
         advises,
         nodes,
+        judges,
     )
 
 

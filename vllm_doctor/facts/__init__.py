@@ -4,6 +4,7 @@ Saved snapshots must keep opening: add fields with a default, and never rename, 
 """
 
 from .cluster import *
+from .companions import *
 from .driver import *
 from .host import *
 from .install import *

@@ -69,3 +69,20 @@ class Port(NamedTuple):
     error: str | None = None
     shared: bool = False
     free_port: int | None = None
+
+
+class User(NamedTuple):
+    """Who starts the engine. `torch_needs_name` is looked into only for a user without one."""
+
+    uid: int | None = None
+    has_name: bool = True
+    torch_needs_name: bool = False
+
+
+class Pinning(NamedTuple):
+    """Whether vLLM's second model runner needs pinned memory, and which models get that runner unasked."""
+
+    is_needed: bool = False
+    can_be_turned_on: bool = False
+    runner_takes: Literal["none", "listed", "dense", "all"] = "none"
+    listed: tuple[str, ...] = ()

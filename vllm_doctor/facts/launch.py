@@ -61,6 +61,9 @@ class Settings(NamedTuple):
     overrides_config: bool = False
     custom_memory: bool = False
     own_tokenizer: bool = False
+    connector: str | None = None
+    connector_role: str | None = None
+    names_master: bool = False
 
 
 class ArgumentFault(NamedTuple):
@@ -83,7 +86,8 @@ class Launch(NamedTuple):
 
     `workers` counts those on this host. `arguments_checked` says that they were held against vLLM's own list.
     `arguments` is null if they were not read; `withheld` has the type of each other one that was given. `choices` are
-    the names that vLLM has for an argument, and `faults` what its parser would refuse.
+    the names that vLLM has for an argument, and `faults` what its parser would refuse. `unjudged` are the arguments,
+    and the keys inside them, that may be refused for reasons that we do not read.
     """
 
     given: bool = False
@@ -105,6 +109,7 @@ class Launch(NamedTuple):
     withheld: dict[str, str] = {}  # noqa: RUF012
     choices: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     missing_files: dict[str, str] = {}  # noqa: RUF012
+    unjudged: tuple[str, ...] = ()
 
 
 class BadVariable(NamedTuple):
@@ -116,6 +121,15 @@ class BadVariable(NamedTuple):
     read_at_every_start: bool = False
 
 
+class UnusablePath(NamedTuple):
+    """A variable's path. `fault` continues a sentence that starts with it."""
+
+    name: str
+    path: str
+    fault: str
+    is_missing_folder: bool = False
+
+
 class Environment(NamedTuple):
     """The variables, held against vLLM's list. `unknown` maps each name that it lacks to a near one, or to ''."""
 
@@ -123,6 +137,7 @@ class Environment(NamedTuple):
     unknown: dict[str, str] = {}  # noqa: RUF012
     engine_reads_all: bool = False
     ray_cluster: bool = False
+    unusable: tuple[UnusablePath, ...] = ()
 
 
 class Engine(NamedTuple):
@@ -138,3 +153,18 @@ class Engine(NamedTuple):
     longrope_defaults_short: bool = False
     refusals: tuple[str, ...] = ()
     swap_space: float | None = None
+
+
+class Lack(NamedTuple):
+    """Something that is absent, and that `asker` needs. `cure` is a requirement to install, or a folder that has it."""
+
+    kind: Literal["package", "module", "file"]
+    asker: str
+    name: str
+    cure: str | None = None
+
+
+class Features(NamedTuple):
+    """What the launch's flags need beside vLLM itself."""
+
+    lacking: tuple[Lack, ...] = ()

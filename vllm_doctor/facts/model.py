@@ -68,6 +68,22 @@ class Config(NamedTuple):
     multimodal: bool = False
     interleaved_mrope: bool = False
     quantization: Quantization | None = None
+    hidden_size: int | None = None
+    unties_head: bool = False
+    predicts_tokens: bool = False
+
+
+class Tensors(NamedTuple):
+    """The tensors that a plain start loads, by names that have * for each number: a shape, and how many there are.
+
+    `layers` are the numbers in `model.layers.N`. Unless `complete`, only some files' headers were read.
+    """
+
+    shapes: dict[str, tuple[int, ...]]
+    counts: dict[str, int]
+    layers: tuple[int, ...]
+    complete: bool
+    has_mtp: bool = False
 
 
 class Weights(NamedTuple):
@@ -103,6 +119,7 @@ class Model(NamedTuple):
     unread: str | None = None
     pending: str | None = None
     remarks: tuple[str, ...] = ()
+    tensors: Tensors | None = None
 
 
 class Quantizer(NamedTuple):
@@ -124,6 +141,8 @@ class Support(NamedTuple):
 
     `quantizers` has the methods that the launch or the checkpoint names, and their Marlin variants, if vLLM has them.
     `encoder` says whether the model's encoder takes --mm-encoder-attn-backend; it is null without vLLM's own encoder.
+    `refusals` names those of its optional tests that bear on this model. `packed_floor` is the oldest GPU for
+    compressed-tensors' packed weights.
     """
 
     route: Literal["native", "transformers", "remote-code", "registered", "none"] | None = None
@@ -140,3 +159,6 @@ class Support(NamedTuple):
     quantization_names: tuple[str, ...] = ()
     quantizers: dict[str, Quantizer] = {}  # noqa: RUF012
     plugins: tuple[str, ...] = ()
+    refusals: tuple[str, ...] = ()
+    packed_floor: int | None = None
+    has_deep_gemm: bool | None = None

@@ -48,6 +48,11 @@ def prepend_path(facts: Snapshot, folder: str) -> str | None:
     return Setting(f'export PATH={shlex.quote(folder)}:"$PATH"') if facts.host.shell == "sh" else None
 
 
+def prepend_python_path(facts: Snapshot, folder: str) -> str | None:
+    command = f"export PYTHONPATH={shlex.quote(folder)}${{PYTHONPATH:+:$PYTHONPATH}}"
+    return Setting(command) if facts.host.shell == "sh" else None
+
+
 def command_line(facts: Snapshot, *words: str) -> str | None:
     if facts.host.shell == "sh":
         return shlex.join(words)

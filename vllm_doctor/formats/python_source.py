@@ -2,9 +2,10 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _TOKENS = re.compile(r""""{3}[\s\S]*?"{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*|[][(){}]""")
+_MAX_BASES = 12
 _ASSIGNS = re.compile(r"(?::[^=\n]*)? = ")
 _NEXT_STATEMENT = re.compile(r"\n[^\s)\]}#]")
 
@@ -33,6 +34,24 @@ def _places(source: str, text: str) -> Iterator[int]:
     at = -1
     while (at := source.find(text, at + 1)) >= 0:
         yield at
+
+
+def class_and_bases(read: Callable[[str], str], package: str, file: str, name: str, depth: int = 0) -> list[str]:
+    """The class, and its first base, and that one's, as far as the package has them. `read` takes a path in it."""
+    source = read(file)
+    body = definition(source, name)
+    if depth > _MAX_BASES:
+        return []
+    if body.startswith("class "):
+        base = re.match(r"class \w+\(\s*(\w+)", body)
+        return [body, *(class_and_bases(read, package, file, base[1], depth + 1) if base else ())]
+    for module, names in re.findall(rf"\nfrom {package}\.([\w.]+) import (\([^)]*\)|.*)", source):
+        if name in re.findall(r"\w+", names):
+            path = module.replace(".", "/")
+            return class_and_bases(
+                read, package, f"{path}.py" if read(f"{path}.py") else f"{path}/__init__.py", name, depth + 1
+            )
+    return []
 
 
 def field_names(source: str, name: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .binary import LFS_POINTER, BinaryFile, FormatError, Truncated, WrongFormat
@@ -17,6 +18,7 @@ class Tensor(NamedTuple):
     name: str
     dtype: str
     size: int
+    shape: Sequence[object] = ()
 
 
 class Safetensors:
@@ -46,7 +48,10 @@ class Safetensors:
             header = json.loads(self._file.read(_LENGTH_BYTES, self.header_bytes))
             header.pop("__metadata__", None)
             spans = {name: [int(offset) for offset in entry["data_offsets"]] for name, entry in header.items()}
-            tensors = [Tensor(name, str(header[name]["dtype"]), end - start) for name, (start, end) in spans.items()]
+            tensors = [
+                Tensor(name, str(header[name]["dtype"]), end - start, [*header[name].get("shape", ())])
+                for name, (start, end) in spans.items()
+            ]
         except (ValueError, TypeError, KeyError, RecursionError, OverflowError):
             raise FormatError("has a damaged header") from None
         end = max((span[1] for span in spans.values()), default=0)

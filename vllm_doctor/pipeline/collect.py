@@ -15,7 +15,7 @@ from ..probes.context import Context, Subject
 
 # These only read files, so they run whatever checks are chosen.
 _ALWAYS = ("host", "interpreter", "launch", "install", "source", "binaries", "driver_files")
-_USUAL_TABLES = ("signs", "install", "driver", "gpu", "toolchain", "model", "issues", "cluster")
+_USUAL_TABLES = ("signs", "install", "driver", "gpu", "toolchain", "model", "issues", "cluster", "launch")
 _PATIENCE = 0.05
 
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 from ..base.deadline import Deadline
 from ..base.safe_text import cleaner
 from ..contract import Fix, Result, Snapshot
-from ..contract.results import WORST_FIRST
+from ..contract.results import WORST_FIRST, Unjudged
 from ..predict import scope
 from ..predict.unjudged import unjudged
 from ..render.host_line import host_line
 from ..report import Report
-from .outcomes import Outcomes
+from .outcomes import AFTER_A_FAILURE, Outcomes
 from .policy import Policy
 from .registry import Registry
 
 
-def report_of(snapshot: Snapshot, results: list[Result], policy: Policy) -> Report:
+def report_of(snapshot: Snapshot, results: list[Result], registry: Registry, policy: Policy) -> Report:
     clean = cleaner()
     counted = [] if scope.kind_of(snapshot) == "elsewhere" else results
     return Report(
@@ -25,8 +25,21 @@ def report_of(snapshot: Snapshot, results: list[Result], policy: Policy) -> Repo
         exit_status=policy.exit_status(counted),
         host=clean(host_line(snapshot)),
         notes=tuple(map(clean, [*policy.notes, *scope.notes(snapshot)])),
-        unjudged=tuple(replace(each, why=clean(each.why)) for each in unjudged(snapshot)),
+        unjudged=left_unjudged(snapshot, results, registry, policy, clean),
     )
+
+
+def left_unjudged(
+    snapshot: Snapshot, results: list[Result], registry: Registry, policy: Policy, clean: Callable[[object], str]
+) -> tuple[Unjudged, ...]:
+    """What the user left out, or a failure made moot, is not listed."""
+    skipped = {
+        subject: result.summary if result.status == "skip" else None
+        for result in results
+        if result.id in registry.checks and (subject := registry.checks[result.id].judges)
+        if result.id not in policy.left_out and not result.summary.startswith(AFTER_A_FAILURE)
+    }
+    return tuple(replace(each, what=clean(each.what), why=clean(each.why)) for each in unjudged(snapshot, skipped))
 
 
 def results_of(

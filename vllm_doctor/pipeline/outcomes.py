@@ -13,6 +13,7 @@ from .registry import Registry
 
 # A hung driver uses up the deadline; a plug-in's check, being pure, still deserves its turn.
 _PLUGIN_GRACE = 0.25
+AFTER_A_FAILURE = "Not judged while"
 
 
 class Outcomes:
@@ -44,7 +45,7 @@ class Outcomes:
             self.of(earlier)
             if cause := self._root_causes.get(earlier):
                 self._root_causes[check.id] = cause
-                return Result(id=check.id, status="skip", summary=f"Not judged while {cause} fails.")
+                return Result(id=check.id, status="skip", summary=f"{AFTER_A_FAILURE} {cause} fails.")
 
         def predict(facts: Snapshot) -> list[Finding]:
             findings = [*check.function(facts), *(known_issues(facts, check.id) if built_in else ())]

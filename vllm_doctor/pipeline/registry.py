@@ -23,7 +23,7 @@ _PLUGIN_GROUP = "vllm_doctor.plugins"
 _PROBE_MODULES = (
     *("host", "interpreter", "launch.probe", "install", "driver", "source.behaviour", "binaries", "driver_files"),
     *("toolkit", "inductor", "environment", "model.probe", "packages", "links", "compilers"),
-    *("resources", "port", "network", "process", "ptxas", "rehearsal.probe", "deep"),
+    *("resources", "user", "pinning", "port", "network", "process", "ptxas", "rehearsal.probe", "deep"),
 )
 # Plug-ins load before anything else can start, so they get only a part of the run's time.
 _PLUGIN_SHARE = 0.25

@@ -7,7 +7,7 @@ from ..base.knowledge import known
 from ..contract import Snapshot
 from ..facts import Version
 from .build import installed_vllm
-from .dtype import has_fp8_cache, resolved_dtype
+from .dtype import has_fp8_cache, has_rare_cache, resolved_dtype
 from .generations import AMPERE, BLACKWELL, HOPPER
 from .model import config_if_known, is_pooling, support_if_known
 
@@ -36,7 +36,7 @@ def text_backend(facts: Snapshot, gpu: Version) -> str:
         return chosen
     if resolved_dtype(facts, gpu) == "float32":
         return "OTHER"
-    if (layout and layout.latent) or _has_special_attention(facts):
+    if (layout and layout.latent) or has_special_attention(facts):
         return UNSURE
     has_flashinfer = "flashinfer" in facts.interpreter.packages and head_size in _FLASHINFER_HEAD_SIZES
     is_blackwell = gpu[0] == BLACKWELL[0] if source.ranks_backends else gpu == BLACKWELL
@@ -54,10 +54,10 @@ def text_backend(facts: Snapshot, gpu: Version) -> str:
     return "OTHER"
 
 
-def _has_special_attention(facts: Snapshot) -> bool:
+def has_special_attention(facts: Snapshot) -> bool:
     """Such models get a back end of their own on some GPUs and releases."""
     config, cache_dtype = config_if_known(facts), facts.launch.settings.kv_cache_dtype
-    if cache_dtype not in ("auto", "float16", "bfloat16", "fp8", "fp8_e4m3", "fp8_e5m2"):
+    if has_rare_cache(facts):
         return True
     if config is None:
         return False

@@ -41,3 +41,7 @@ def resolved_dtype(facts: Snapshot, gpu: Version) -> str | None:
 
 def has_fp8_cache(facts: Snapshot) -> bool:
     return facts.launch.settings.kv_cache_dtype.startswith("fp8")
+
+
+def has_rare_cache(facts: Snapshot) -> bool:
+    return facts.launch.settings.kv_cache_dtype not in ("auto", "float16", "bfloat16", "fp8", "fp8_e4m3", "fp8_e5m2")

@@ -85,3 +85,14 @@ def may_be_pooling(facts: Snapshot) -> bool:
     hints = tuple(known("model")["pooling_names"])
     is_hinted = any(word.startswith(hints) or word.endswith(hints) for word in words)
     return is_hinted and settings.pooling is None and config_if_known(facts) is None
+
+
+def is_plain_decoder(facts: Snapshot) -> bool:
+    """Whether we know each of the model's tensors by name, and vLLM's class for it refuses any other."""
+    config, support = config_if_known(facts), support_if_known(facts)
+    is_own = config is not None and support.route == "native" and support.architecture in config.architectures
+    return is_own and support.architecture in known("model")["plain_decoders"] and not support.plugins
+
+
+def has_sparse_attention(config: Config) -> bool:
+    return config.model_type in known("model")["sparse_types"]

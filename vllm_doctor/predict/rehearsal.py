@@ -1,6 +1,6 @@
 """What a rehearsal proves, and how that overrides a prediction."""
 
-from ..contract import Check, Finding, Findings, Skip, Snapshot, if_known, passed
+from ..contract import Check, Finding, Findings, Snapshot, if_known, passed
 from ..facts import Refusal, Rehearsal
 
 _LONGEST_ERROR = 600
@@ -36,15 +36,14 @@ def after_rehearsal(facts: Snapshot, check: Check, predicted: list[Finding]) -> 
     return [overridden, *(finding for finding in predicted if finding not in refuted)]
 
 
-def vouched_by(facts: Snapshot, step: str, summary: str) -> Findings:
-    """For a check that only a rehearsal can judge. A refusal is given its id later, by its message."""
-    rehearsal = facts.rehearsal
-    if step in rehearsal.played:
-        yield passed(summary)
-    elif rehearsal.went_through:
-        yield passed(f"This launch goes without {STEPS[step]}.")
-    else:
-        raise Skip(f"The rehearsal did not get through {STEPS[step]}.")
+def vouched_by(facts: Snapshot, step: str, summary: str, predicted: Findings) -> Findings:
+    """Where the rehearsal played this step, it settles what the prediction leaves open."""
+    rehearsal = rehearsal_if_any(facts)
+    if step not in rehearsal.played and not rehearsal.went_through:
+        yield from predicted
+        return
+    yield passed(summary if step in rehearsal.played else f"This launch goes without {STEPS[step]}.")
+    yield from if_known(lambda: [*predicted]) or ()
 
 
 def refusal_evidence(refusal: Refusal) -> list[str]:

@@ -44,12 +44,18 @@ def _split_groups(facts: Snapshot, config: Config, size: int) -> Iterator[Uneven
     if stored is None or (config.has_experts and facts.launch.settings.enable_expert_parallel):
         return
     width = config.expert_size if config.has_experts else config.intermediate_size
-    quantizer = support_if_known(facts).quantizers.get(stored.method)
-    has_groups = stored.method in ("awq", "gptq") and not config.has_experts
+    has_groups = stored.method in ("awq", "gptq", "compressed-tensors") and not config.has_experts
     group = stored.block_size or (stored.group_size if has_groups else None)
     if width and group and width % group == 0 and width // size % group:
         what = f"{width // group} quantization groups (an intermediate size of {width:,}, in groups of {group})"
-        yield Uneven("groups-split", what, stored.method == "awq" and bool(quantizer and quantizer.tests_alignment))
+        yield Uneven("groups-split", what, refuses_part_of_group(facts, config))
+
+
+def refuses_part_of_group(facts: Snapshot, config: Config) -> bool:
+    support, method = support_if_known(facts), config.quantization.method if config.quantization else ""
+    if method == "fp8":
+        return ("fp8-expert-blocks" if config.has_experts else "fp8-blocks") in support.refusals
+    return method == "awq" and method in support.quantizers and support.quantizers[method].tests_alignment
 
 
 def even_sizes(facts: Snapshot, config: Config) -> list[int]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from ..base.deadline import Deadline
-from ..contract import Skip, Snapshot
+from ..contract import Skip, Snapshot, if_known
 from ..facts import LostSign
 from ..formats.entry_points import EntryPoints
 from ..formats.ld_cache import LdCache
@@ -66,6 +66,11 @@ class Context:
         if vllm is None:
             raise Skip("vLLM is not installed.")
         return self.signs_of("vllm", vllm.folder, vllm.version)
+
+    def vllm_has(self, sign: str) -> bool:
+        """For a reader that works without vLLM too, and then takes it for a recent one."""
+        signs = if_known(lambda: self.vllm_signs)
+        return signs.has(sign) if signs else True
 
     def signs_of(self, package: str, folder: str, version: str | None) -> Signs:
         return self._signs.setdefault(package, Signs(package, SourceTree(folder), version))

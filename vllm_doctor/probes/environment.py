@@ -6,14 +6,16 @@ import re
 
 from ..base.named_secrets import without_inner_secrets
 from ..base.safe_text import HIDDEN, is_secret_name
-from ..base.spelling import nearest
+from ..base.spelling import meant, nearest
 from ..contract import Skip, probe
 from ..facts import BadVariable, Environment
 from ..formats.python_source import expression, strings
 from .context import Context
+from .named_paths import unusable_paths
 from .source.signs import Signs, table
 
 _CONVERTERS = ("port-variable", "optional-number", "optional-switch", "variable-choices")
+_LOG_LEVELS = ("NOTSET", "DEBUG", "INFO", "WARN", "WARNING", "ERROR", "CRITICAL", "FATAL")
 _RAY_CLUSTER_FILE = "ray/ray_current_cluster"
 # Closer than for flags, since Kubernetes and images set many harmless VLLM_* names.
 _TYPO_CLOSENESS = 0.9
@@ -39,15 +41,21 @@ def environment(context: Context) -> Environment:
             if value != "1":
                 bad.append(BadVariable(name, shown, "1", True))
         elif name.startswith("VLLM_"):
-            unknown[name] = nearest(name, entries, _TYPO_CLOSENESS) or ""
+            unknown[name] = meant(name, [nearest(name, entries, _TYPO_CLOSENESS) or ""]) or ""
     if environ.get("VLLM_USE_V1") == "0" and signs.has("needs-v1"):
         bad.append(BadVariable("VLLM_USE_V1", "0", "1", True))
+    if (level := environ.get("VLLM_LOGGING_LEVEL")) is not None and environ.get("VLLM_CONFIGURE_LOGGING", "1") == "1":
+        is_refused = level.upper() not in _LOG_LEVELS and not environ.get("VLLM_LOGGING_CONFIG_PATH")
+        bad += [
+            BadVariable("VLLM_LOGGING_LEVEL", without_inner_secrets(level)[:40], "DEBUG, INFO, WARNING or ERROR", True)
+        ] * is_refused
     temporary = environ.get("RAY_TMPDIR") or environ.get("TMPDIR") or "/tmp"
     return Environment(
         tuple(bad),
         unknown,
         engine_reads_all=signs.has("reads-all-variables"),
         ray_cluster="RAY_ADDRESS" in environ or os.path.exists(os.path.join(temporary, _RAY_CLUSTER_FILE)),
+        unusable=tuple(unusable_paths(context)),
     )
 
 

@@ -34,8 +34,7 @@ def verdict(report: Judgement) -> tuple[str, str]:
     if report.exit_status == NO_VERDICT or "error" in counts:
         return "NO VERDICT", f"no check failed, but not all could run ({tally})."
     if report.unjudged:
-        return (
-            "FIT SO FAR",
-            f"no check failed ({tally}). Not judged: the {', the '.join(each.what for each in report.unjudged)}.",
-        )
+        hint = " Try --rehearse." * any(each.how == "--rehearse" for each in report.unjudged)
+        left = ", the ".join(each.what for each in report.unjudged)
+        return "FIT SO FAR", f"no check failed ({tally}). Not judged: the {left}.{hint}"
     return "FIT", f"no check failed ({tally})."

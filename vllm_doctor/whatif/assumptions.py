@@ -8,7 +8,7 @@ from ..base.errors import UsageError
 from ..base.knowledge import known
 from ..base.sizes import gib
 from ..contract import Probe, Skip, Snapshot, if_known
-from ..facts import Compilers, Driver, DriverLibrary, Gpu, Host
+from ..facts import Compilers, Driver, DriverLibrary, Gpu, Host, Network
 from ..predict.mask import VARIABLE as MASK_VARIABLE
 from ..probes.context import Context
 from .hardware_names import MAX_GPUS, NamedDriver, NamedGpu, read_driver, read_gpu
@@ -54,7 +54,7 @@ class Assumption(NamedTuple):
         )
 
     def applied_to(self, facts: Snapshot, is_saved: bool) -> Snapshot:
-        """Leaves out what is true of this machine alone: its choice of GPUs, and that it has no driver to link with."""
+        """Leaves out what holds only here: the choice of GPUs, the interfaces, and the lack of a driver."""
         entries = dict(facts.entries)
         if "driver" in entries and (is_saved or not isinstance(entries["driver"], Driver)):
             entries["driver"] = self.driver_fact(if_known(lambda: facts.driver), facts)
@@ -63,6 +63,8 @@ class Assumption(NamedTuple):
         if isinstance(host := entries.get("host"), Host):
             kept = {name: value for name, value in host.variables.items() if name != MASK_VARIABLE}
             entries["host"] = host._replace(variables=kept)
+        if isinstance(network := entries.get("network"), Network):
+            entries["network"] = network._replace(interfaces=())
         if isinstance(compilers := entries.get("compilers"), Compilers):
             entries["compilers"] = compilers._replace(missing_libcuda=None, unlinked_libcuda=None)
         return Snapshot(entries)

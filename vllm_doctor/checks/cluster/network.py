@@ -2,6 +2,7 @@ from ...contract import Finding, Findings, Fix, Snapshot, check, fail, passed, w
 from ...facts import Network, Peers
 from ...fixes.shell import set_variables
 from ...predict.cluster import peers_of
+from ...predict.interfaces import missing_interfaces
 
 _SHOWN = 4
 
@@ -80,29 +81,10 @@ def _set_address(facts: Snapshot, peers: Peers) -> Fix:
 
 
 def _interfaces(own: Network) -> Findings:
-    for variable, finds_one in (("NCCL_SOCKET_IFNAME", _nccl_finds_one), ("GLOO_SOCKET_IFNAME", _gloo_finds_all)):
-        value = own.variables.get(variable)
-        if value and own.interfaces and not finds_one(value, own.interfaces):
-            yield fail(
-                "interface-missing",
-                f"{variable} is '{value}', and this node has only {', '.join(own.interfaces[:12])}.",
-                scope="launch",
-                fixes=[_set_interface(variable)],
-            )
+    for variable in missing_interfaces(own):
+        summary = f"{variable} is '{own.variables[variable]}', and this node has only {', '.join(own.interfaces[:12])}."
+        yield fail("interface-missing", summary, scope="launch", fixes=[_set_interface(variable)])
 
 
 def _set_interface(variable: str) -> Fix:
     return Fix(f"Set {variable} to this node's interface towards the others.", "ip -brief address")
-
-
-def _nccl_finds_one(value: str, interfaces: tuple[str, ...]) -> bool:
-    """A list of prefixes; `^` turns it round, and `=` asks for whole names."""
-    is_negated, rest = value.startswith("^"), value.removeprefix("^")
-    names = tuple(name.partition(":")[0] for name in rest.removeprefix("=").split(",") if name)
-    listed = (each in names if rest.startswith("=") else each.startswith(names) for each in interfaces)
-    return not names or any(is_listed != is_negated for is_listed in listed)
-
-
-def _gloo_finds_all(value: str, interfaces: tuple[str, ...]) -> bool:
-    # An alias such as eth0:1 is not in the kernel's list of interfaces.
-    return all(name.partition(":")[0] in interfaces for name in value.split(",") if name)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ...contract import Snapshot
 from ...facts import ArgumentFault, Launch, Settings
+from ...predict.model import support_if_known
 from ...predict.parallel import world_size
 
 
@@ -43,6 +44,7 @@ class _Conflict(NamedTuple):
     advice: str
     holds: Callable[[_Given], object]
     refusal: str = ""
+    instead: str | None = None
 
 
 _CONFLICTS = (
@@ -146,11 +148,35 @@ _CONFLICTS = (
         ),
         "node-rank",
     ),
+    _Conflict(
+        "Node {node_rank} only holds workers, and cannot serve without --headless.",
+        "Give --headless on every node but the first.",
+        lambda given: (
+            given.settings.nnodes > 1
+            and given.has("node_rank")
+            and given.is_below("node_rank", "nnodes")
+            and given.settings.data_parallel_size == 1
+            and given.launch.listens
+        ),
+        "follower-serves",
+        "--headless",
+    ),
+    _Conflict(
+        "--kv-transfer-config names a kv_connector and no kv_role.",
+        "Add a kv_role: kv_producer, kv_consumer or kv_both.",
+        lambda given: given.settings.connector and not given.settings.connector_role,
+    ),
 )
 
 
 def conflicts(facts: Snapshot) -> Iterator[ArgumentFault]:
     given = _Given(facts.launch.arguments or {}, facts.launch.settings, facts.launch)
     for conflict in (each for each in _CONFLICTS if each.holds(given)):
-        if not conflict.refusal or conflict.refusal in facts.engine.refusals:
-            yield ArgumentFault("conflict", conflict.detail.format_map(given.numbers), conflict.advice)
+        if (
+            not conflict.refusal
+            or conflict.refusal in facts.engine.refusals
+            or conflict.refusal in support_if_known(facts).refusals
+        ):
+            yield ArgumentFault(
+                "conflict", conflict.detail.format_map(given.numbers), conflict.advice, conflict.instead
+            )

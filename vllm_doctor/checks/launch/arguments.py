@@ -1,27 +1,40 @@
+import re
 from collections.abc import Iterator
 
-from ...base.spelling import nearest
-from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed, problem
+from ...base.spelling import meant
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, if_known, passed, problem
 from ...facts import ArgumentFault, flag_of
+from ...fixes.files import save_as_utf8
 from ...fixes.shell import pip_install
+from ...predict.backends import refusal
+from ...predict.gpus import gpus_if_known
 from ...predict.model import config_if_known, support_if_known
-from ...predict.parallel import placed_by
+from ...predict.parallel import placed_by, world_size
 from ...predict.scope import given_launch
 from ._conflicts import conflicts
 
 # What a plug-in of vLLM's can add to.
 _EXTENSIBLE = ("unknown-flag", "unknown-name")
+_OTHER_DEVICES = re.compile(r"ROCM|AITER|XPU|IPEX|PALLAS|^CPU|CUSTOM|NO_ATTENTION")
 _NO_PARSER = ("reasoning_parser", "none")
 
 
 @check(
     "launch.arguments",
-    needs=("model", "engine", "support"),
+    needs=("model", "engine", "support", "attention"),
     flags=("tool_call_parser", "reasoning_parser"),
     order=60,
     needs_engine=False,
     avoidable=False,
-    rehearsal_refutes=("unknown-flag", "ambiguous-flag", "missing-value", "bad-value", "stray-word", "misplaced-model"),
+    rehearsal_refutes=(
+        "unknown-flag",
+        "ambiguous-flag",
+        "missing-value",
+        "bad-value",
+        "stray-word",
+        "misplaced-model",
+        "unknown-key",
+    ),
 )
 def arguments(facts: Snapshot) -> Findings:
     """The installed vLLM takes these arguments.
@@ -29,23 +42,28 @@ def arguments(facts: Snapshot) -> Findings:
     Its flags, their types and their choices are read from its own source. Underscores, abbreviations, `--no-` forms,
     dotted JSON and a `--config` file are treated as vLLM treats them.
 
-    - `unknown-subcommand`, `unknown-flag`, `ambiguous-flag`: with the nearest name, if there is one.
+    - `unknown-subcommand`, `unknown-flag`, `ambiguous-flag`: with the name that was meant, if one would work.
+    - `unknown-key`: inside a JSON flag, its configuration class has no such field. A release that ignores it draws a
+      warning if it looks misspelled.
     - `missing-value`, `bad-value`: no value, or one of the wrong type, out of range, or naming no file.
-    - `unknown-name`: an attention back end, a parser, a cache dtype or a load format that this vLLM lacks.
+    - `unknown-name`: an attention back end, a parser, a cache dtype, a load format or a connector that this vLLM lacks.
     - `stray-word`: a word that belongs to no flag. It is not shown, as it could be a key.
     - `misplaced-model`: the model is named in a place where this entry point does not take it.
     - `conflict`: one flag needs or excludes another.
+    - `no-master`: a further node does not name the first. It warns where both could be on this host.
     - `ray-missing`: the launch asks for Ray, which vLLM no longer installs from 0.18.
     - `config-broken`: the `--config` file is missing or is no YAML mapping; with the line.
+    - `config-encoding`: it is saved as UTF-16.
     - `config-ignored` (a warning): `--config=FILE` is accepted and never read.
 
-    With a plug-in of vLLM's installed, an unknown flag or name only warns. The keys inside a JSON value are not judged.
+    With a plug-in of vLLM's installed, an unknown flag or name only warns. Rarer flags, and JSON that no class
+    describes, are listed as not judged.
     """
     launch = facts.launch
     faults = [*launch.faults]
     # An older snapshot has no `arguments`, and has these among its faults.
     if launch.arguments_checked and launch.arguments is not None and not any(fault.certain for fault in faults):
-        faults += [*conflicts(facts), *_unknown_names(facts), *_missing_files(facts)]
+        faults += [*conflicts(facts), *_unknown_names(facts), *_missing_files(facts), *_no_master(facts)]
     yield from filter(None, (_finding(facts, fault) for fault in faults))
     yield from _ray_is_missing(facts)
     if launch.kind == "client":
@@ -53,7 +71,8 @@ def arguments(facts: Snapshot) -> Findings:
     elif not faults and not given_launch(facts).arguments_checked:
         raise Skip("The flags of this entry point could not be read from vLLM's source.")
     else:
-        yield passed("This vLLM takes these arguments.")
+        aside = f", leaving aside {', '.join(launch.unjudged)}" if launch.unjudged else ""
+        yield passed(f"This vLLM takes these arguments{aside}.")
 
 
 def _finding(facts: Snapshot, fault: ArgumentFault) -> Finding | None:
@@ -63,13 +82,14 @@ def _finding(facts: Snapshot, fault: ArgumentFault) -> Finding | None:
     doubts = ["It matters only for a multimodal model."] if fault.needs_encoder and config is None else []
     if support.plugins and fault.code in _EXTENSIBLE:
         doubts.append(f"It works only if a plug-in adds it ({', '.join(support.plugins)}).")
+    is_encoding = fault.code == "config-encoding" and fault.instead
     return problem(
         fault.code,
         f"{fault.place}: {fault.detail}" if fault.place else fault.detail,
         certain=fault.certain and not doubts,
         scope="launch",
         evidence=doubts,
-        fixes=[Fix(fault.advice, fault.instead)],
+        fixes=[save_as_utf8(facts, fault.instead or "") if is_encoding else Fix(fault.advice, fault.instead)],
     )
 
 
@@ -82,10 +102,40 @@ def _unknown_names(facts: Snapshot) -> Iterator[ArgumentFault]:
         flag, value = flag_of(field), str(given.get(field) or "")
         is_heard = flag in facts.source.flags if field in backends else (field, value.lower()) != _NO_PARSER
         if is_heard and value and names and value not in names:
-            near = nearest(value, names)
-            detail = f"This vLLM has no {flag} '{value[:40]}'" + (f"; did you mean {near}?" if near else ".")
-            advice, needs_encoder = f"Name one of {', '.join(sorted(names))}.", field == "mm_encoder_attn_backend"
-            yield ArgumentFault("unknown-name", detail, advice, near and f"{flag} {near}", needs_encoder=needs_encoder)
+            usable = [name for name in names if not (field in backends and _OTHER_DEVICES.search(name))]
+            near = meant(value, usable)
+            if near and field in backends and not _may_serve(facts, near, is_encoder=field != "attention_backend"):
+                near = None
+            what, instead = ("connector", None) if field == "connector" else (flag, near and f"{flag} {near}")
+            detail = f"This vLLM has no {what} '{value[:40]}'" + (f"; did you mean {near}?" if near else ".")
+            advice = f"Name one of {', '.join(sorted(usable))}."
+            if field in backends and not near:
+                advice = f"Remove {flag}: vLLM picks a back end that suits the GPU and the model."
+            yield ArgumentFault(
+                "unknown-name", detail, advice, instead, needs_encoder=field == "mm_encoder_attn_backend"
+            )
+
+
+def _may_serve(facts: Snapshot, name: str, is_encoder: bool) -> bool:
+    backend = None if is_encoder else if_known(lambda: facts.attention.backends.get(name))
+    return is_encoder or (
+        backend is not None and not any(refusal(facts, backend, gpu) for gpu in gpus_if_known(facts)[:1])
+    )
+
+
+def _no_master(facts: Snapshot) -> Iterator[ArgumentFault]:
+    launch, settings = facts.launch, facts.launch.settings
+    is_further = settings.nnodes > 1 and (launch.arguments or {}).get("node_rank") and settings.data_parallel_size == 1
+    if is_further and launch.kind == "command" and not settings.names_master:
+        # Nodes on one host need a GPU for every worker there.
+        gpus = if_known(lambda: facts.driver.nvml.gpus)
+        is_elsewhere = bool(gpus) and len(gpus or ()) < world_size(settings)
+        detail = "Without --master-addr this node waits for the first one at 127.0.0.1" + (
+            "." if is_elsewhere else ", in vain unless that runs here too."
+        )
+        yield ArgumentFault(
+            "no-master", detail, "Give every node the first node's address as --master-addr.", certain=is_elsewhere
+        )
 
 
 def _missing_files(facts: Snapshot) -> Iterator[ArgumentFault]:

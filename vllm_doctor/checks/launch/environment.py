@@ -1,10 +1,12 @@
-from ...contract import Finding, Findings, Fix, Snapshot, check, fail, passed, problem, warn
-from ...facts import BadVariable
-from ...fixes.shell import rename_variable, unset_variable
-from ...predict.build import switch
+from ...contract import Finding, Findings, Fix, Snapshot, check, fail, if_known, passed, problem, warn
+from ...facts import BadVariable, UnusablePath
+from ...fixes.shell import command_line, rename_variable, set_variables, unset_variable
+from ...predict.build import installed_vllm, switch
+from ...predict.interfaces import missing_interfaces
+from ...predict.parallel import placed_by
 
 
-@check("launch.environment", needs="environment", order=70)
+@check("launch.environment", needs=("environment", "network"), order=70)
 def environment(facts: Snapshot) -> Findings:
     """The installed vLLM can read its variables.
 
@@ -14,11 +16,17 @@ def environment(facts: Snapshot) -> Findings:
     - `bad-variable`: not the number or choice that vLLM's code for it needs. It only warns where vLLM reads the
       variable just when a feature needs it.
     - `removed-variable`: this vLLM refuses to start while it is set.
+    - `unusable-path`: `TMPDIR` or `VLLM_RPC_BASE_PATH` is too long for a socket's path, or that,
+      `PROMETHEUS_MULTIPROC_DIR` or `VLLM_LOGGING_CONFIG_PATH` is not there.
+    - `interface-missing`: `GLOO_SOCKET_IFNAME`, or for several workers `NCCL_SOCKET_IFNAME`, names none of this
+      host's. In a cluster, `cluster.network` reports that.
     - `unknown-variable`: warns of a name that is close to a real one. Under `--fail-on-environ-validation` any unknown
       `VLLM_*` name fails.
     """
     found = facts.environment
     yield from (_bad(facts, variable) for variable in found.bad)
+    yield from (_unusable(facts, each) for each in found.unusable)
+    yield from _interfaces(facts)
     for name, near in found.unknown.items():
         fixes = [Fix(f"Rename it to {near}.", rename_variable(facts, name, near))] if near else []
         fixes.append(Fix("Unset it.", unset_variable(facts, name)))
@@ -40,14 +48,43 @@ def _bad(facts: Snapshot, variable: BadVariable) -> Finding:
         fixes.append(
             Fix("Kubernetes sets it for a service of that name. Turn that off in the pod.", "enableServiceLinks: false")
         )
-    has_own_core = facts.launch.kind != "script" or (
-        switch(facts, "VLLM_ENABLE_V1_MULTIPROCESSING") is not False and facts.launch.executor != "external_launcher"
-    )
-    certain = variable.read_at_every_start or (facts.environment.engine_reads_all and has_own_core)
+    certain = variable.read_at_every_start or (facts.environment.engine_reads_all and _has_own_core(facts))
     return problem(
         "bad-variable",
         f"{name} is '{variable.value}', and vLLM needs {variable.expected}" + ("." if certain else " if it reads it."),
         certain=certain,
         scope="launch",
         fixes=fixes,
+    )
+
+
+def _unusable(facts: Snapshot, found: UnusablePath) -> Finding:
+    fixes = [Fix("Make the folder.", command_line(facts, "mkdir", "-p", found.path))] * found.is_missing_folder
+    if " bytes" in found.fault:
+        fixes.append(
+            Fix("Keep the sockets in a folder with a short path.", set_variables(facts, VLLM_RPC_BASE_PATH="/tmp"))
+        )
+    else:
+        fixes.append(Fix("Unset it, or correct it.", unset_variable(facts, found.name)))
+    # A script may keep no metrics, and may run its engine without sockets.
+    certain = found.name == "VLLM_LOGGING_CONFIG_PATH" or facts.launch.listens
+    certain = certain or (found.name != "PROMETHEUS_MULTIPROC_DIR" and facts.launch.given and _has_own_core(facts))
+    summary = f"{found.name} is '{found.path}', which {found.fault}" + ("." if certain else "; a server will crash.")
+    return problem("unusable-path", summary, certain=certain, scope="launch", fixes=fixes)
+
+
+def _interfaces(facts: Snapshot) -> Findings:
+    network, launch = if_known(lambda: facts.network), facts.launch
+    if network is None or facts.peers is not None or not launch.given or placed_by(launch):
+        return
+    uses_nccl = installed_vllm(facts).target == "cuda" and (launch.workers > 1 or launch.settings.nnodes > 1)
+    for name in (name for name in missing_interfaces(network) if uses_nccl or name.startswith("GLOO")):
+        summary = f"{name} is '{network.variables[name]}', and this host has only {', '.join(network.interfaces[:12])}."
+        fix = Fix("Unset it, or name one of those.", unset_variable(facts, name))
+        yield fail("interface-missing", summary, scope="launch", fixes=[fix])
+
+
+def _has_own_core(facts: Snapshot) -> bool:
+    return facts.launch.kind != "script" or (
+        switch(facts, "VLLM_ENABLE_V1_MULTIPROCESSING") is not False and facts.launch.executor != "external_launcher"
     )

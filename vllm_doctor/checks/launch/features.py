@@ -1,14 +1,62 @@
-from ...contract import Findings, Snapshot, check
+from ...contract import Finding, Findings, Fix, Snapshot, check, fail, passed
+from ...facts import Lack
+from ...fixes.shell import pip_install, prepend_python_path
 from ...predict.rehearsal import vouched_by
+from ...predict.scope import given_launch
 
 
-@check("launch.features", needs="rehearsal", order=75, required_by_name=True)
+@check(
+    "launch.features",
+    needs=("features", "model"),
+    after="launch.arguments",
+    order=75,
+    required_by_name=True,
+    rehearsal_refutes="class-missing",
+    judges="features",
+)
 def features(facts: Snapshot) -> Findings:
-    """The packages, classes and files that the flags name are there. Only `--rehearse` judges this.
+    """The packages, modules and files that the flags need are there. Nothing is imported.
 
-    - `package-missing`: a loader, a connector, a quantization or a drafting method needs a package that is absent.
-    - `class-missing`: a logits processor, scheduler, worker, middleware or plug-in cannot be imported.
-    - `file-missing`: a TLS file or a chat template is not there.
-    - `feature-unsupported`: the model or the back end lacks a feature that a flag turns on.
+    - `package-missing`: a loader, a connector, a quantization, DeepEP or a drafting method needs a package that is
+      absent. `checks/launch.toml` lists them.
+    - `class-missing`: the module of a logits processor, scheduler, worker, middleware or connector is not found. A
+      rehearsal also imports the class.
+    - `file-missing`: a TLS file is not there, or this user may not read it.
+    - `feature-unsupported`: in a rehearsal, the model or the back end lacks a feature that a flag turns on.
     """
-    return vouched_by(facts, "server", "What the flags name is there.")
+    given_launch(facts)
+    return vouched_by(facts, "server", "What the flags name is there.", _predicted(facts))
+
+
+def _predicted(facts: Snapshot) -> Findings:
+    yield from (_finding(facts, lack) for lack in facts.features.lacking)
+    yield passed("The packages, modules and files that the flags need are there.")
+
+
+def _finding(facts: Snapshot, lack: Lack) -> Finding:
+    if lack.kind == "package":
+        fix = (
+            Fix("Install it.", pip_install(facts, lack.cure))
+            if lack.cure
+            else Fix("Build it from its source, or choose another.")
+        )
+        return fail(
+            "package-missing", f"{lack.asker} needs {lack.name}, which is not installed.", scope="install", fixes=[fix]
+        )
+    if lack.kind == "file":
+        fix = Fix("Correct the path, or mount the file so that this user can read it.")
+        return fail(
+            "file-missing", f"{lack.asker} names {lack.name}, which cannot be read.", scope="launch", fixes=[fix]
+        )
+    fix = Fix("Install it into vLLM's environment, or put its folder on PYTHONPATH.")
+    if lack.cure:
+        fix = Fix(
+            "It is in the working directory, which the vllm command does not search.",
+            prepend_python_path(facts, lack.cure),
+        )
+    return fail(
+        "class-missing",
+        f"{lack.asker} names the module {lack.name}, which Python will not find.",
+        scope="launch",
+        fixes=[fix],
+    )

@@ -1,11 +1,112 @@
-from ...contract import Findings, Snapshot, check
+from ...base.knowledge import known
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed
+from ...facts import Draft
+from ...fixes.files import file_problem
+from ...predict.model import is_plain_decoder, read_config
 from ...predict.rehearsal import vouched_by
+from ...predict.scope import given_launch
+
+_BY_LOOKUP = ("ngram", "[ngram]", "ngram_gpu")
+# Without a method, vLLM goes by such words in the draft's name.
+_METHOD_WORDS = ("eagle", "dflash", "dspark", "mtp")
+_BY_LOOKING_UP = Fix('Or draft without a model: {"method": "ngram", "num_speculative_tokens": 3}.')
 
 
-@check("model.draft", needs="rehearsal", order=217, required_by_name=True)
+@check(
+    "model.draft",
+    needs=("draft", "model", "support"),
+    after=("launch.arguments", "launch.features", "model.files", "model.architecture"),
+    order=217,
+    required_by_name=True,
+    rehearsal_refutes=("draft-missing", "draft-unsuited"),
+    judges="draft",
+)
 def draft(facts: Snapshot) -> Findings:
-    """The draft for speculative decoding loads, and suits the model. Only `--rehearse` judges this.
+    """The draft for speculative decoding is there, and suits the model.
 
+    - `draft-missing`, `wrong-encoding`: its folder or its files are not there or cannot be read, or the launch leaves
+      out the draft or its length.
     - `draft-unsuited`: it has another vocabulary or is of another kind, or the model has no head for the method.
+
+    Only `--rehearse` builds a head, such as EAGLE's, and so tells whether it was made for this model.
     """
-    return vouched_by(facts, "draft", "vLLM built and loaded the draft.")
+    given_launch(facts)
+    return vouched_by(facts, "draft", "vLLM built and loaded the draft.", _predicted(facts))
+
+
+def _predicted(facts: Snapshot) -> Findings:
+    found = facts.draft
+    if found.method is None:
+        yield passed("This launch does not speculate.")
+    elif found.fault:
+        yield file_problem(facts, found.fault, Fix("Correct the draft's name, or mount or download it."))
+    elif found.unread:
+        raise Skip(found.unread)
+    elif found.method in _BY_LOOKUP:
+        yield (
+            passed("This launch drafts from the prompt, with no model.")
+            if found.has_length
+            else _lacks("num_speculative_tokens")
+        )
+    elif found.method == "suffix":
+        yield passed("This launch drafts from earlier answers, with no model.")
+    elif found.name is None:
+        yield _without_model(facts, found)
+    else:
+        yield _with_model(facts, found)
+
+
+def _lacks(key: str) -> Finding:
+    return fail(
+        "draft-missing",
+        f"--speculative-config needs {key} for this method.",
+        scope="launch",
+        fixes=[Fix(f"Add {key} to it.")],
+    )
+
+
+def _unsuited(summary: str, fix: str) -> Finding:
+    return fail("draft-unsuited", summary, scope="launch", fixes=[Fix(fix), _BY_LOOKING_UP])
+
+
+def _without_model(facts: Snapshot, found: Draft) -> Finding:
+    config, tensors = read_config(facts), facts.model.tensors
+    is_mtp, has_head = (found.method or "").endswith("mtp"), bool(tensors and tensors.has_mtp)
+    if is_plain_decoder(facts) and is_mtp and not config.predicts_tokens and not has_head:
+        return _unsuited(
+            f"{facts.support.architecture} has no head that predicts further tokens (MTP).",
+            "Name a draft that was made for this model.",
+        )
+    if is_plain_decoder(facts) and found.method in ("", "draft_model", "eagle", "eagle3", "medusa"):
+        return _lacks("model")
+    if is_mtp and config.predicts_tokens and has_head:
+        return passed("The checkpoint has a head that predicts further tokens.")
+    raise Skip(f"We cannot tell whether the model has what the method '{found.method}' needs.")
+
+
+def _with_model(facts: Snapshot, found: Draft) -> Finding:
+    config, tensors = read_config(facts), found.tensors
+    is_whole_model = (
+        found.architecture in known("model")["plain_decoders"]
+        and tensors is not None
+        and "model.norm.weight" in tensors.shapes
+        and not any("fc" in name.split(".") for name in tensors.shapes)
+    )
+    if is_whole_model and found.method in ("eagle", "eagle3") and tensors and tensors.complete:
+        return _unsuited(
+            f"{found.name} is a whole model, and the method {found.method} needs a head that was trained for it.",
+            "Name such a head.",
+        )
+    is_named_otherwise = any(word in (found.name or "").lower() for word in _METHOD_WORDS)
+    if not is_whole_model or is_named_otherwise or found.method not in ("", "draft_model"):
+        raise Skip(f"We cannot tell whether {found.name} was made for this model.")
+    if "draft-model" in found.refusals:
+        return _unsuited("This vLLM cannot draft with a whole model.", "Name an EAGLE head for this model.")
+    if "vocabulary" in found.refusals and found.vocabulary and config.vocabulary not in (None, found.vocabulary):
+        summary = f"The draft has a vocabulary of {found.vocabulary:,}, and the model one of {config.vocabulary:,}."
+        return _unsuited(summary, "Draft with a smaller model of the same family and vocabulary.")
+    return (
+        passed(f"Nothing stands against {found.name} as the draft.")
+        if found.has_length
+        else _lacks("num_speculative_tokens")
+    )

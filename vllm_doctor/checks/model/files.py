@@ -1,7 +1,8 @@
 from ...base.sizes import gib
 from ...contract import Findings, Fix, Skip, Snapshot, check, passed, problem
 from ...facts import FileFault
-from ...fixes.shell import command_line, flag
+from ...fixes.files import save_as_utf8
+from ...fixes.shell import command_line, flag, set_variables
 from ...predict.scope import given_launch, pending_words
 
 
@@ -14,6 +15,7 @@ from ...predict.scope import given_launch, pending_words
         "model-missing",
         "config-missing",
         "config-broken",
+        "wrong-encoding",
         "index-broken",
         "weights-missing",
         "weights-damaged",
@@ -27,13 +29,17 @@ def files(facts: Snapshot) -> Findings:
 
     - `model-missing`: the name is neither a folder nor a possible name on the hub.
     - `config-missing`, `config-broken`, `index-broken`: a broken file is named with its line.
-    - `weights-missing`: no weights, or not every file that the index names. A gap in numbered files only warns.
+    - `wrong-encoding`: one of these is saved with a byte order mark, or as UTF-16.
+    - `weights-missing`: no weights in the load format, or not every file that the index names. A gap in numbered files
+      only warns. Before 0.26 vLLM loads the files that it finds: one with only a prediction head may then be absent,
+      and a gap in a quantized model warns.
     - `weights-damaged`: a file is cut short, unreadable, or a Git LFS pointer.
-    - `not-cached`: the hub is switched off, and the cache lacks the model.
+    - `not-cached`: the hub is switched off, and the default cache lacks the model. vLLM then looks in no other.
+    - `reference-broken`: with the hub switched off, the cache's `refs/main` ends in a newline.
     - `gated`, `not-on-hub`, `disk-too-small`: with `--online`, the download would fail.
 
     It skips where vLLM has yet to download the model, and for object stores, ModelScope and GGUF. With a load format
-    that has no such files, as `dummy`, the weights are not judged. The tokenizer's files never are.
+    that has no such files, as `dummy`, the weights are not judged.
     """
     name = given_launch(facts).settings.model
     model = facts.model
@@ -64,6 +70,22 @@ def _fixes(facts: Snapshot, fault: FileFault) -> list[Fix]:
     settings = facts.launch.settings
     revision = ["--revision", settings.revision] if settings.revision else []
     download = ["hf", "download", settings.model or "", *revision]
+    if fault.code == "wrong-encoding":
+        return [save_as_utf8(facts, fault.files[0])]
+    if fault.code == "reference-broken":
+        strip = "import pathlib, sys; p = pathlib.Path(sys.argv[1]); p.write_bytes(p.read_bytes().strip())"
+        return [
+            Fix(
+                "Leave only the commit in it.",
+                command_line(facts, facts.interpreter.executable, "-c", strip, *fault.files),
+            )
+        ]
+    if fault.code == "not-cached" and fault.files:
+        return [Fix("Make that the default cache.", set_variables(facts, HF_HUB_CACHE=fault.files[0]))]
+    if "--config-format" in fault.detail:
+        return [Fix("Let vLLM choose the format.", flag("--config-format", "auto"))]
+    if "--load-format" in fault.detail:
+        return [Fix("Let vLLM choose the format.", flag("--load-format", "auto"))]
     if fault.code == "model-missing":
         return [Fix("Correct the path, or mount the model there.")]
     if fault.code == "config-missing":

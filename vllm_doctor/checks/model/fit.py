@@ -12,6 +12,7 @@ from ...predict.model import read_config
 from ...predict.plan import Plan, plan_of
 from ...predict.rehearsed_memory import rehearsed_weights
 from ...predict.scope import given_launch
+from ...predict.unjudged import MEMORY
 
 _BAR_WIDTH = 56
 
@@ -22,6 +23,7 @@ _BAR_WIDTH = 56
     after=("model.files", "model.context", "model.parallel", "model.quantization", "gpu.count", "gpu.memory"),
     order=370,
     advises="start",
+    judges=MEMORY,
 )
 def fit(facts: Snapshot) -> Findings:
     """The weights and one request of full length fit on each GPU.

@@ -1,13 +1,102 @@
-from ...contract import Findings, Snapshot, check
+from ...base import versions
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed
+from ...facts import Config
+from ...fixes.shell import unset_variable
+from ...predict.build import installed_vllm, may_run_on_cuda
+from ...predict.flashinfer import SAMPLER_VARIABLE
+from ...predict.generations import HOPPER
+from ...predict.gpus import VisibleGpu, used_gpus
+from ...predict.model import has_sparse_attention, is_plain_decoder, is_pooling, read_config
+from ...predict.quantization import number
 from ...predict.rehearsal import vouched_by
+from ...predict.scope import given_launch
+
+_PACKED_OUTPUT = ("down_proj.weight_packed", "down_proj.qweight")
+_OTHER_CHECKPOINT = Fix("Serve a checkpoint in another quantization.")
 
 
-@check("model.kernels", needs="rehearsal", order=214, required_by_name=True)
+@check(
+    "model.kernels",
+    needs=("driver", "model", "support"),
+    after=("launch.arguments", "model.architecture", "model.quantization", "model.attention"),
+    order=214,
+    required_by_name=True,
+    rehearsal_refutes="no-kernel",
+    judges="kernels",
+)
 def kernels(facts: Snapshot) -> Findings:
-    """vLLM has a kernel for each layer, on this GPU and at this shape. Only `--rehearse` judges this.
+    """vLLM has a kernel for each layer, on this GPU and at this shape.
 
-    The rehearsal sees which kernels vLLM picks, and runs none.
-
-    - `no-kernel`: every candidate refuses, or the package that has it is absent.
+    - `needs-deep-gemm`: the sparse attention of DeepSeek V3.2 and V4 and of GLM-5 runs only on DeepGEMM, which is
+      absent or has no code for GPUs before Hopper.
+    - `no-kernel`: compressed-tensors' packed weights (W4A16, W8A16) need a newer GPU or do not fill their groups, or
+      AWQ has other than 4 bits. A rehearsal finds every layer whose candidates all refuse.
+    - `sampler-unsupported`: `VLLM_USE_FLASHINFER_SAMPLER=1` on a GPU that is too old for this vLLM's FlashInfer.
     """
-    return vouched_by(facts, "model", "vLLM found kernels for every layer.")
+    given_launch(facts)
+    return vouched_by(facts, "model", "vLLM found kernels for every layer.", _predicted(facts))
+
+
+def _predicted(facts: Snapshot) -> Findings:
+    gpus = used_gpus(facts) if may_run_on_cuda(installed_vllm(facts)) else []
+    if problems := [each for gpu in gpus[:1] for each in _sampler(facts, gpu)]:
+        yield from problems
+        return
+    config = read_config(facts)
+    for gpu in gpus[:1] if facts.support.route == "native" else ():
+        yield from _sparse_attention(facts, config, gpu)
+        yield from _packed_weights(facts, config, gpu)
+    yield passed("Nothing is known against this model's kernels here.")
+
+
+def _sampler(facts: Snapshot, gpu: VisibleGpu) -> Findings:
+    if (
+        "sampler" in facts.support.refusals
+        and gpu.capability < facts.source.flashinfer_min_capability
+        and not is_pooling(facts)
+    ):
+        yield fail(
+            "sampler-unsupported",
+            f"{SAMPLER_VARIABLE} asks for FlashInfer's sampler, which needs "
+            f"{versions.sm(facts.source.flashinfer_min_capability)} or later, and the launch runs on the {gpu}.",
+            scope="launch",
+            fixes=[Fix("Let vLLM choose the sampler.", unset_variable(facts, SAMPLER_VARIABLE))],
+        )
+
+
+def _sparse_attention(facts: Snapshot, config: Config, gpu: VisibleGpu) -> Findings:
+    if not has_sparse_attention(config) or facts.support.plugins:
+        return
+    needs = f"The sparse attention of {facts.support.architecture} runs on DeepGEMM, which"
+    if "deep-gemm" not in facts.support.refusals or gpu.capability[0] > 10:
+        raise Skip(f"We cannot tell whether this vLLM has kernels for sparse attention on the {gpu}.")
+    if gpu.capability < HOPPER:
+        fix = Fix("Use a Hopper or a data-centre Blackwell GPU.")
+        yield fail("needs-deep-gemm", f"{needs} has no code for the {gpu}.", scope="node", fixes=[fix])
+    elif facts.support.has_deep_gemm is False:
+        fix = Fix(
+            "Build it with tools/install_deepgemm.sh from vLLM's repository, or use vLLM 0.20 or later, which has it."
+        )
+        yield fail("needs-deep-gemm", f"{needs} is not installed.", scope="install", fixes=[fix])
+
+
+def _packed_weights(facts: Snapshot, config: Config, gpu: VisibleGpu) -> Findings:
+    stored, floor = config.quantization, facts.support.packed_floor
+    if stored is None or config.has_experts:  # Experts have kernels of their own.
+        return
+    if floor and stored.weights_only and stored.weight_type == "int" and number(gpu.capability) < floor:
+        summary = (
+            f"The kernels for W{stored.bits}A16 weights need sm_{floor} or later, and the launch runs on the {gpu}."
+        )
+        yield fail("no-kernel", summary, scope="node", fixes=[_OTHER_CHECKPOINT, Fix("Or use a newer GPU.")])
+    group, width = stored.block_size or stored.group_size, config.intermediate_size
+    if group and width and width % group:
+        summary = f"The intermediate size of {width:,} is no whole number of quantization groups of {group}."
+        tensors = facts.model.tensors
+        is_packed = tensors and any(name.endswith(_PACKED_OUTPUT) for name in tensors.shapes)
+        if not (is_packed and is_plain_decoder(facts) and stored.method != "gptq"):
+            raise Skip(f"{summary} We cannot tell whether a kernel takes that.")
+        yield fail("no-kernel", summary, scope="launch", fixes=[_OTHER_CHECKPOINT])
+    if stored.bits and "awq-bits" in facts.support.refusals:
+        summary = f"This vLLM has AWQ kernels only for 4 bits, and the checkpoint has {stored.bits}."
+        yield fail("no-kernel", summary, scope="launch", fixes=[_OTHER_CHECKPOINT])

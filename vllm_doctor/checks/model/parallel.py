@@ -19,7 +19,8 @@ def parallel(facts: Snapshot) -> Findings:
 
     - `heads-indivisible`, `size-indivisible`: the heads, the intermediate size or the padded vocabulary do not divide
       by `--tensor-parallel-size`. For a model with unusual layers only the attention heads fail; the rest warns.
-    - `groups-split`: a worker's share would cut a quantization group in two. It fails for AWQ, and otherwise warns.
+    - `groups-split`: a worker's share would cut a quantization group in two. It fails for AWQ and for block FP8,
+      whose experts are spared from 0.29, and otherwise warns.
     - `no-pipeline`: vLLM's class for the model does not support `--pipeline-parallel-size`.
     - `no-experts`: expert parallelism, or an external data-parallel rank, on a dense model.
     - `context-parallel`: `--decode-context-parallel-size` does not suit the heads and the tensor-parallel size.

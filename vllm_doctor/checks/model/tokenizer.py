@@ -1,12 +1,63 @@
-from ...contract import Findings, Snapshot, check
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed
+from ...facts import FileFault
+from ...fixes.files import file_problem
+from ...fixes.shell import command_line, flag
 from ...predict.rehearsal import vouched_by
+from ...predict.scope import given_launch
 
 
-@check("model.tokenizer", needs="rehearsal", order=175, required_by_name=True)
+@check(
+    "model.tokenizer",
+    needs=("tokenizer", "model", "support"),
+    after=("launch.arguments", "model.files", "model.architecture"),
+    order=175,
+    required_by_name=True,
+    rehearsal_refutes=(
+        "tokenizer-missing",
+        "tokenizer-unloadable",
+        "processor-unloadable",
+        "needs-remote-code",
+        "parser-unsuited",
+    ),
+    judges="tokenizer",
+)
 def tokenizer(facts: Snapshot) -> Findings:
-    """The tokenizer and the processor load, and suit the parsers. Only `--rehearse` judges this.
+    """The tokenizer and the processor are there, and suit the parsers.
 
-    - `tokenizer-unloadable`, `processor-unloadable`: their files are missing or damaged, or need untrusted code.
-    - `parser-unsuited`: a tool or reasoning parser needs tokens that this tokenizer lacks.
+    - `tokenizer-missing`: `--tokenizer` names nothing, or the folder has no vocabulary. That only warns where
+      Transformers 5 would build an empty tokenizer.
+    - `tokenizer-unloadable`, `wrong-encoding`: a file is a Git LFS pointer, cut short, or no JSON in plain UTF-8.
+    - `needs-remote-code`: only the model's own code has the tokenizer's class, and that is not trusted.
+    - `processor-unloadable`: a multimodal model has no processor's settings.
+    - `parser-unsuited`: a reasoning parser, or from 0.32 a tool parser, needs tokens that this tokenizer lacks.
+
+    Only `--rehearse` loads them, and reads tokenizers in Mistral's format.
     """
-    return vouched_by(facts, "tokenizer", "vLLM loaded the tokenizer and the processor.")
+    given_launch(facts)
+    return vouched_by(facts, "tokenizer", "vLLM loaded the tokenizer and the processor.", _predicted(facts))
+
+
+def _predicted(facts: Snapshot) -> Findings:
+    found = facts.tokenizer
+    yield from (file_problem(facts, fault, _fix(facts, fault)) for fault in found.faults)
+    for parser in found.parsers:
+        summary = f"{parser.flag} {parser.name} needs {' and '.join(parser.absent)}, which this tokenizer lacks."
+        fix = Fix("Name the parser that was made for this model, or go without one.")
+        yield fail("parser-unsuited", summary, scope="launch", fixes=[fix])
+    if found.unread and not found.faults and not found.parsers:
+        raise Skip(found.unread)
+    yield passed(f"The tokenizer's files are in {found.folder}." if found.folder else "This launch loads no tokenizer.")
+
+
+def _fix(facts: Snapshot, fault: FileFault) -> Fix:
+    if fault.code == "needs-remote-code":
+        return Fix("If you trust the model's publisher, let its code run.", flag("--trust-remote-code"))
+    if "Git LFS" in fault.detail:
+        return Fix(
+            "Fetch the real files.", command_line(facts, "git", "-C", facts.tokenizer.folder or ".", "lfs", "pull")
+        )
+    if facts.tokenizer.folder is None:
+        return Fix("Correct the path, or mount the tokenizer there.")
+    if fault.code == "processor-unloadable":
+        return Fix("Copy the processor's files from the model that this one was made from.")
+    return Fix("Copy the tokenizer's files from the model that this one was made from, or name that with --tokenizer.")

@@ -31,7 +31,7 @@ def describe(search_cwd: bool) -> dict[str, Any]:
     path = list(dict.fromkeys(filter(None, map(_absolute, entries))))
     # Only vLLM starts itself again with `python -m`, so only it is looked for in the working directory.
     own_path = path if "" in sys.path or not search_cwd else [entry for entry in path if entry in sys.path]
-    packages = {name: _locate(name, path if name == "vllm" else own_path) for name in _PACKAGES}
+    packages = {name: locate(name, path if name == "vllm" else own_path) for name in _PACKAGES}
     machine = os.environ.get("PROCESSOR_ARCHITECTURE", "") if sys.platform == "win32" else os.uname().machine
     features, sve_bits = cpu.describe(machine)
     return {
@@ -82,7 +82,7 @@ def _absolute(entry: str) -> str | None:
         return None
 
 
-def _locate(name: str, path: list[str]) -> str | None:
+def locate(name: str, path: list[str]) -> str | None:
     """A package's folder or a module's file, asking the same finders as `import` does."""
     for finder in sys.meta_path:
         try:
@@ -99,5 +99,5 @@ def _next_in_line(name: str, first: str | None, path: list[str]) -> str | None:
     if first is None:
         return None
     folder = os.path.realpath(os.path.dirname(first))
-    found = _locate(name, [entry for entry in path if os.path.realpath(entry) != folder])
+    found = locate(name, [entry for entry in path if os.path.realpath(entry) != folder])
     return None if found is None or os.path.realpath(found) == os.path.realpath(first) else found

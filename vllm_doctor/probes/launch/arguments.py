@@ -1,12 +1,14 @@
 """A server's arguments, parsed as vLLM's FlexibleArgumentParser would parse them."""
 
+import contextlib
 import json
 import re
 from typing import Any
 
+from ...base.knowledge import known
 from ...base.named_secrets import without_inner_secrets
 from ...base.safe_text import is_secret_name
-from ...base.spelling import nearest
+from ...base.spelling import meant
 from ...facts import ArgumentFault
 from .command import Command
 from .config_file import ConfigRefused, Word, read_config
@@ -25,7 +27,6 @@ class Arguments:
     def __init__(self, command: Command, table: FlagTable) -> None:
         self.values: dict[str, Any] = {}
         self.faults: list[ArgumentFault] = []
-        self.remarks: list[str] = []
         # False if a --config could not be read, which leaves any value in doubt.
         self.trusted = True
         self._command, self._table = command, table
@@ -67,7 +68,7 @@ class Arguments:
                 raise ConfigRefused("vLLM takes only one --config.", "Merge the files.")
             # `vllm serve` looks for the --no- form in its top-level parser, which has none.
             keeps_false = not self._is_serve and self._table.has("config-keeps-false")
-            inserted = read_config(texts[index + 1], self._command.cwd, self._table, keeps_false, self.remarks)
+            inserted = read_config(texts[index + 1], self._command.cwd, self._table, keeps_false, self.faults)
         except ConfigRefused as refusal:
             self.faults.append(refusal.fault)
             self.trusted, inserted = False, []
@@ -126,7 +127,7 @@ class Arguments:
             if not _is_flag(word.text):
                 self._bare.append(word)
                 continue
-            flag, attached = self._find(word)
+            flag, attached = self._find(word, words[index : index + 1])
             if flag is None:
                 self._bare_may_be_values = True
                 continue
@@ -140,7 +141,7 @@ class Arguments:
             )
             index = end
 
-    def _find(self, word: Word) -> tuple[Flag | None, str | None]:
+    def _find(self, word: Word, following: list[Word]) -> tuple[Flag | None, str | None]:
         name, joined, attached = word.text.partition("=")
         flags = self._table.matching(name)
         if not self._strict:  # A short word may be a whole flag that is not in the table.
@@ -153,21 +154,37 @@ class Arguments:
         elif name[:2] in self._table.names:
             return self._table.matching(name[:2])[0], word.text[2:]
         elif self._strict:
-            self._unknown(word, name)
+            values = [attached] if joined else [each.text for each in following if not _is_flag(each.text)]
+            self._unknown(word, name, values)
         return None, None
 
-    def _unknown(self, word: Word, name: str) -> None:
+    def _unknown(self, word: Word, name: str, values: list[str]) -> None:
         spelled = re.match(r"-+[\w-]{0,60}", name)
         name = spelled[0] if spelled else "-"
-        names = self._table.names
+        names, retired = self._table.names, known("launch")["retired"].get(name, {})
         glued = re.fullmatch(r"(-[a-z]{1,3})(\d{1,3})", name)
         plain = re.sub(r"^-+(no-)?", "--", name.lower())
-        near = f"{glued[1]} {glued[2]}" if glued and glued[1] in names else nearest(plain, names)
+        near = f"{glued[1]} {glued[2]}" if glued and glued[1] in names else None if retired else meant(plain, names)
         if not name.startswith("--") and len(name) > 4 and not glued and plain != near:
             name, near = f"flag like the word that starts with {name[:2]}", None  # It may be a key.
+        if near and name.lower().startswith("--no-"):
+            near = f"--no-{near[2:]}"
+        if near and not glued and not self._would_take(near, values):
+            near = None
         advice = "Spell it as vLLM does." if near else "Remove it; 'vllm serve --help=all' lists the flags."
         hint = f"; did you mean {near}?" if near else "."
-        self._fault("unknown-flag", word, f"This vLLM has no {name}{hint}", advice, near)
+        if retired.get("now", "").partition(".")[0] in names:
+            advice, near = "Use its new name.", retired["now"]
+        self._fault("unknown-flag", word, f"This vLLM has no {name}{hint}", retired.get("advice", advice), near)
+
+    def _would_take(self, name: str, values: list[str]) -> bool:
+        for flag in self._table.matching(name)[:1]:
+            if flag.takes.shape != "one":
+                return flag.takes.shape != "many" or bool(values)
+            with contextlib.suppress(Refused, IndexError):
+                convert(values[0], flag.takes)
+                return True
+        return False
 
     def _take(self, flag: Flag, word: Word, texts: list[str]) -> None:
         shape = flag.takes.shape
@@ -200,8 +217,8 @@ class Arguments:
     def _refused(self, flag: Flag, word: Word, text: str, expected: str) -> None:
         # JSON can hold anything, keys included.
         shown = "" if expected == "JSON" or is_secret_name(flag.field) or len(text) > 40 else f", not '{text}'"
-        meant = likely_meant(text, flag.takes)
-        advice, instead = "Correct the value.", meant and f"{flag.name} {meant}"
+        near = likely_meant(text, flag.takes)
+        advice, instead = "Correct the value.", near and f"{flag.name} {near}"
         if expected == "JSON":
             advice = "Write JSON, with double quotes inside and the whole in single quotes."
             if pairs := re.fullmatch(r"[a-z]+=\d+(?:,[a-z]+=\d+)*", text) and re.findall(r"(\w+)=(\d+)", text):

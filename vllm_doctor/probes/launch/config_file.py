@@ -26,7 +26,7 @@ class ConfigRefused(Exception):
         self.fault = ArgumentFault("config-broken", detail, advice, place=place, certain=certain)
 
 
-def read_config(name: str, cwd: str, table: FlagTable, keeps_false: bool, remarks: list[str]) -> list[Word]:
+def read_config(name: str, cwd: str, table: FlagTable, keeps_false: bool, faults: list[ArgumentFault]) -> list[Word]:
     if name.rpartition(".")[2] not in ("yaml", "yml"):
         raise ConfigRefused(f"vLLM reads a --config only if it ends in .yaml or .yml; {name} does not.", "Rename it.")
     try:
@@ -37,7 +37,7 @@ def read_config(name: str, cwd: str, table: FlagTable, keeps_false: bool, remark
             raise ConfigRefused(detail, "To have it judged, give a small, plain file.", certain=False) from None
         raise ConfigRefused(detail, "Correct the path, or mount the file.") from None
     words = []
-    for key, value, line in _entries(name, data, remarks):
+    for key, value, line in _entries(name, data, faults):
         if isinstance(value, bool):
             negation = [f"--no-{key}"] if keeps_false and table.matching(f"--no-{key}") else []
             texts = [f"--{key}"] if value else negation
@@ -51,14 +51,15 @@ def read_config(name: str, cwd: str, table: FlagTable, keeps_false: bool, remark
     return words
 
 
-def _entries(name: str, data: bytes, remarks: list[str]) -> list[tuple[str, object, int]]:
+def _entries(name: str, data: bytes, faults: list[ArgumentFault]) -> list[tuple[str, object, int]]:
     import yaml
 
     advice = "Write one 'flag: value' a line, indented with spaces."
     try:
         loader = yaml.SafeLoader(data)
         if loader.encoding != "utf-8":
-            remarks.append(f"{name} is saved as UTF-16. We read it, but vLLM needs UTF-8.")
+            detail = f"The --config file {name} is saved as UTF-16, and vLLM reads it as UTF-8."
+            faults.append(ArgumentFault("config-encoding", detail, "Save it as UTF-8.", name))
         node = loader.get_single_node()
         if not isinstance(node, yaml.MappingNode):
             what = "is empty" if node is None else "holds no 'flag: value' pairs"

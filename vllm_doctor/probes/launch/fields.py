@@ -15,6 +15,7 @@ Value = Literal["text", "int", "size", "float", "json", "json-or-text"]
 _WRAPPERS = ("Optional", "Union", "SkipValidation", "InitVar")
 _CONTAINERS = ("list", "tuple", "set", "dict", "callable", "type")
 _MAX_ALIAS_DEPTH = 8
+_ANNOTATION = re.compile(r'([^="]*(?:"[^"\n]*"[^="]*)*?)(?: = |\n    """|\n\n)')
 
 
 class Takes(NamedTuple):
@@ -27,31 +28,53 @@ class Takes(NamedTuple):
     bounds: tuple[tuple[str, float], ...] = ()
 
 
+class Annotation(NamedTuple):
+    """`atoms` are the members of its union, as `Fields` names them."""
+
+    text: str
+    atoms: list[str]
+    bounds: tuple[tuple[str, float], ...]
+
+
 class Fields:
     def __init__(self, signs: Signs) -> None:
         self._signs, self._tree = signs, signs.tree
 
-    def of_class(self, class_name: str, field: str) -> Takes:
+    def source_of(self, class_name: str) -> str:
+        """The module that has this configuration class; empty if none does."""
         topic = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", class_name.removesuffix("Config")).lower()
-        for name in (f"config/{topic}.py", "config/__init__.py", "config.py", *self._tree.modules("config")):
-            if f"\nclass {class_name}" in (source := self._tree.read(name)):
-                return self.in_source(source, class_name, field)
+        names = itertools.chain([f"config/{topic}.py", "config/__init__.py", "config.py"], self._config_modules())
+        heads = (f"\nclass {class_name}:", f"\nclass {class_name}(")
+        return next((source for source in map(self._tree.read, names) if any(map(source.__contains__, heads))), "")
+
+    def _config_modules(self) -> Iterator[str]:
+        yield from self._tree.modules("config")
+
+    def of_class(self, class_name: str, field: str) -> Takes:
+        if source := self.source_of(class_name):
+            return self.in_source(source, class_name, field)
         self._signs.miss("flags-from-fields")
         return Takes("unsure")
 
     def in_source(self, source: str, class_name: str, field: str) -> Takes:
-        start = max(source.find(f"\nclass {class_name}:"), source.find(f"\nclass {class_name}("))
-        match = re.compile(rf'\n    {field}: ([^="]*(?:"[^"\n]*"[^="]*)*?)(?: = |\n    """|\n\n)').search(source, start)
-        node = expression(match[1]) if match and start >= 0 else None
-        if not match or node is None:
+        annotation = self.annotation(source, class_name, field)
+        if annotation is None:
             return Takes("unsure")
+        if {*annotation.atoms} - {"None"} == {"unseen-config"}:
+            self._signs.miss("flags-from-fields")
+        return self._from_atoms(annotation.atoms)._replace(bounds=annotation.bounds)
+
+    def annotation(self, source: str, class_name: str, field: str) -> Annotation | None:
+        start = max(source.find(f"\nclass {class_name}:"), source.find(f"\nclass {class_name}("))
+        at = source.find(f"\n    {field}: ", start) if start >= 0 else -1
+        match = _ANNOTATION.match(source, at + len(f"\n    {field}: ")) if at >= 0 else None
+        node = expression(match[1]) if match else None
+        if not match or node is None:
+            return None
         default = bracketed(source, match.end()) if source.startswith("Field(", match.end()) else ""
         bounds = tuple((name, float(number)) for name, number in re.findall(r"\b([gl][te])=(-?[\d.]+)\s*[,)]", default))
         is_switch = source.startswith(("True\n", "False\n"), match.end())  # Whatever its type is called.
-        atoms = [*self._atoms(node, source, 0), *["bool"] * is_switch]
-        if {*atoms} - {"None"} == {"unseen-config"}:
-            self._signs.miss("flags-from-fields")
-        return self._from_atoms(atoms)._replace(bounds=bounds)
+        return Annotation(match[1], [*self._atoms(node, source, 0), *["bool"] * is_switch], bounds)
 
     def _atoms(self, node: ast.expr, source: str, depth: int, in_literal: bool = False) -> Iterator[str]:
         """The members of a union, by name. A literal is `=value`, a configuration class `config`."""

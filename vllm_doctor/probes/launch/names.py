@@ -7,6 +7,7 @@ from typing import Any
 
 from ...facts import Launch
 from ..source.signs import Signs
+from .settings import as_data, field_in
 
 
 def choices(values: Mapping[str, Any], launch: Launch, signs: Signs) -> dict[str, tuple[str, ...]]:
@@ -23,6 +24,10 @@ def choices(values: Mapping[str, Any], launch: Launch, signs: Signs) -> dict[str
             lists["kv_cache_dtype"] = "cache-dtypes"
         if "load_format" in values:
             lists["load_format"] = "load-formats"
+        if launch.settings.connector and not field_in(
+            as_data(values["kv_transfer_config"]), "kv_connector_module_path"
+        ):
+            lists["connector"] = "connectors"
         if values.get("data_parallel_backend") and signs.has("replica-backends"):
             own["data_parallel_backend"] = ("mp", "ray")
     return {name: tuple(signs.found(sign)) for name, sign in lists.items() if sign} | own

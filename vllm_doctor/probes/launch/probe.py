@@ -1,7 +1,8 @@
 """A run without a launch imports no other module of this package."""
 
 from ...contract import probe
-from ...facts import Launch
+from ...facts import Features, Launch
+from ...predict.scope import given_launch
 from ..context import Context
 
 
@@ -10,5 +11,13 @@ def launch(context: Context) -> Launch:
     if context.subject.command is None and context.subject.engine_args is None:
         return Launch()
     from .reading import read
+
+    return read(context)
+
+
+@probe("features")
+def features(context: Context) -> Features:
+    given_launch(context.facts)
+    from .features import read
 
     return read(context)

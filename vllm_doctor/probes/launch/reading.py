@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...base.knowledge import known
 from ...base.named_secrets import without_inner_secrets
-from ...base.spelling import nearest
+from ...base.spelling import meant, nearest
 from ...contract import if_known
-from ...facts import ArgumentFault, Launch
+from ...facts import ArgumentFault, Launch, flag_of
 from ...formats.python_source import field_names
 from ..context import Context, Subject
 from ..source.signs import Signs
@@ -18,11 +19,12 @@ from .flags import FlagTable
 from .kept import with_arguments
 from .names import choices, missing_files
 from .python import launch_python
-from .settings import has_free_names, read_launch
+from .settings import as_data, has_free_names, read_launch, stated
 from .values import Refused, convert
 
 # With these the server has no port, or binds it by other code.
 _WITHOUT_PORT = ("headless", "uds", "grpc", "data_parallel_multi_port_external_lb")
+_MAX_INNER_FAULTS = 12
 _KEYWORD_SIGNS = ("engine-fields", "async-engine-fields", "llm-keywords")
 
 
@@ -38,7 +40,11 @@ def read(context: Context) -> Launch:
 
 def given_value(context: Context, name: str) -> object:
     """An engine argument as the launch has it, which may be a secret."""
-    return context.once(_parsed)[1].get(name)
+    return given_values(context).get(name)
+
+
+def given_values(context: Context) -> Mapping[str, Any]:
+    return context.once(_parsed)[1]
 
 
 def _parsed(context: Context) -> tuple[Launch, Mapping[str, Any]]:
@@ -69,15 +75,40 @@ def read_with(subject: Subject, signs: Signs | None) -> tuple[Launch, Mapping[st
         launch = launch._replace(
             program=command.name,
             arguments_checked=command.server and table.complete,
-            remarks=tuple(arguments.remarks),
             listens=command.server and not any(map(values.get, _WITHOUT_PORT)) and values.get("api_server_count") != 0,
         )
     if launch.given and (table.complete or command is None):
         launch = with_arguments(launch, values, subject.kept_flags)
     if signs and launch.arguments_checked:
         missing = missing_files(values, signs.tree.folder, command.cwd) if command else {}
-        launch = launch._replace(choices=choices(values, launch, signs), missing_files=missing)
+        inner_faults, inner_unjudged = _inside_values(values, signs, is_command=command is not None)
+        rare = (name for name in stated(subject.engine_args or values) if name not in known("launch")["judged"])
+        unjudged = [flag_of(name) for name in rare if re.fullmatch(r"[a-z]\w{0,60}", str(name))]
+        unjudged += [path for path in inner_unjudged if path.partition(".")[0] not in unjudged]
+        launch = launch._replace(
+            choices=choices(values, launch, signs), missing_files=missing, unjudged=tuple(unjudged)
+        )
+        faults += inner_faults
     return launch._replace(faults=tuple(faults)), values
+
+
+def _inside_values(values: Mapping[str, Any], signs: Signs, is_command: bool) -> tuple[list[ArgumentFault], list[str]]:
+    """The faults, and what is not judged. Most launches have no such value, and load neither reader."""
+    faults: list[ArgumentFault] = []
+    if is_command and values.get("lora_modules"):
+        from .lora_modules import refused_items
+
+        faults += refused_items(values["lora_modules"])
+    data = {name: as_data(value) if str(name).endswith("_config") else value for name, value in values.items()}
+    fields = [name for name, value in data.items() if str(name).isidentifier() and isinstance(value, dict) and value]
+    if not fields:
+        return faults, []
+    from .json_keys import JsonKeys
+
+    keys = JsonKeys(signs)
+    for field in fields:
+        keys.judge(field, data, is_command)
+    return [*faults, *keys.faults[:_MAX_INNER_FAULTS]], keys.unjudged
 
 
 def _unknown_subcommand(command: Command, signs: Signs) -> Iterator[ArgumentFault]:
@@ -107,7 +138,7 @@ def _unknown_keywords(values: Mapping[str, Any], signs: Signs) -> Iterator[Argum
     for keyword in map(str, values):
         # LLM() pops a few retired keywords by name.
         if keyword not in names and f'"{keyword}"' not in llm.source and all([*map(signs.found, _KEYWORD_SIGNS)]):
-            near = nearest(keyword, names)
+            near = meant(keyword, names)
             detail = f"This vLLM has no engine argument '{keyword[:60]}'" + (f"; did you mean {near}?" if near else ".")
             yield ArgumentFault("unknown-flag", detail, "Spell it as vLLM does." if near else "Remove it.", near)
     for keyword, owner in (

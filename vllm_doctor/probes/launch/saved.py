@@ -14,6 +14,7 @@ _SELECTORS = (
     *("model", "revision", "hf_config_path", "tokenizer", "download_dir"),
     *("load_format", "config_format", "model_impl", "trust_remote_code", "quantization", "overrides_config"),
 )
+_OF_THE_LAUNCH = ("tokenizer", "adapters", "draft", "attention", "features")
 
 
 def with_launch(facts: Snapshot, subject: Subject) -> Snapshot:
@@ -23,6 +24,7 @@ def with_launch(facts: Snapshot, subject: Subject) -> Snapshot:
             remarks=(*launch.remarks, "The flags are not vetted, as the host's vLLM is not at hand.")
         )
     entries = {**facts.entries, "launch": launch, "rehearsal": Unknown("This launch was not rehearsed.")}
+    entries |= dict.fromkeys(_OF_THE_LAUNCH, Unknown("The snapshot was not taken for this launch."))
     if isinstance(source := entries.get("source"), Source):
         entries["source"] = source._replace(lost=tuple(s for s in source.lost if not s.gives.startswith("launch.")))
     saved, host = facts.entries["launch"], facts.entries["host"]

@@ -12,7 +12,10 @@ from ...facts import Launch, Settings
 from ...predict.parallel import local_workers
 from .values import json_value, size
 
-_SUMMARIES = ("device_ids", "pooling", "encoders_off", "overrides_config", "custom_memory", "own_tokenizer")
+_SUMMARIES = (
+    *("device_ids", "pooling", "encoders_off", "overrides_config", "custom_memory", "own_tokenizer"),
+    *("connector", "connector_role", "names_master"),
+)
 # With any of these, weights or the cache may live where we cannot tell.
 _CUSTOM_MEMORY = ("offload_group_size", "quantization_config", "mm_encoder_only", "ec_transfer_config")
 _OTHER_VALUES = (
@@ -43,6 +46,7 @@ def engine_arguments(arguments: object) -> Mapping[str, Any]:
         values = _Attributes(
             {name: getattr(arguments, name) for name in (*vars(arguments), *READ_ARGUMENTS) if hasattr(arguments, name)}
         )
+        values.defaults = {name: getattr(type(arguments), name, None) for name in values}
     for name in ("tensor_parallel_size", "pipeline_parallel_size"):
         count = values.get(name)
         if count is not None and (not hasattr(count, "__index__") or count.__index__() < 1):
@@ -53,6 +57,21 @@ def engine_arguments(arguments: object) -> Mapping[str, Any]:
 class _Attributes(dict[str, Any]):
     """Taken from an object, whose class has vetted their names."""
 
+    defaults: Mapping[str, Any]
+
+
+def stated(values: Mapping[str, Any]) -> list[str]:
+    """The arguments that are turned on or given a value. Of an object's, we can tell that only for plain ones."""
+    names = [name for name, value in values.items() if value is not None and value is not False]
+    if not isinstance(values, _Attributes):
+        return names
+    plain = (name for name in names if isinstance(values[name], int | float | str) and name[0] != "_")
+    return [
+        name
+        for name in plain
+        if isinstance(values.defaults[name], int | float | str | None) and values[name] != values.defaults[name]
+    ]
+
 
 def has_free_names(values: Mapping[str, Any]) -> bool:
     return not isinstance(values, _Attributes)
@@ -62,8 +81,13 @@ def read_launch(values: Mapping[str, Any]) -> Launch:
     settings = _settings(values)
     executor = _name(values.get("distributed_executor_backend"))
     compilation = as_data(values.get("compilation_config"))
-    modes = (compilation, _field(compilation, "mode"), _field(compilation, "level"), values.get("optimization_level"))
-    backend = values.get("attention_backend") or _field(as_data(values.get("attention_config")), "backend")
+    modes = (
+        compilation,
+        field_in(compilation, "mode"),
+        field_in(compilation, "level"),
+        values.get("optimization_level"),
+    )
+    backend = values.get("attention_backend") or field_in(as_data(values.get("attention_config")), "backend")
     return Launch(
         given=True,
         workers=local_workers(settings),
@@ -95,7 +119,7 @@ def _settings(values: Mapping[str, Any]) -> Settings:
         name: max(1, value or 1) for name, value in plain.items() if name.endswith("parallel_size") or name == "nnodes"
     }
     limits = as_data(values.get("limit_mm_per_prompt"))
-    ids = values.get("device_ids") or ()
+    ids, transfer = values.get("device_ids") or (), as_data(values.get("kv_transfer_config"))
     return Settings(
         **{name: value for name, value in (plain | sizes).items() if value is not None},
         device_ids=tuple(str(each).strip() for each in (ids if isinstance(ids, list | tuple) else str(ids).split(","))),
@@ -105,6 +129,9 @@ def _settings(values: Mapping[str, Any]) -> Settings:
         or values.get("tokenizer_mode") not in (None, "auto", "slow"),
         overrides_config=bool(values.get("hf_overrides")),
         custom_memory=any(map(values.get, _CUSTOM_MEMORY)) or values.get("worker_cls") not in (None, "auto"),
+        connector=_name(field_in(transfer, "kv_connector")),
+        connector_role=_name(field_in(transfer, "kv_role")),
+        names_master=bool(values.get("master_addr")),
     )
 
 
@@ -141,7 +168,7 @@ def _all_zero(limits: object) -> bool:
     return all((limit.get("count") if isinstance(limit, Mapping) else limit) == 0 for limit in limits.values())
 
 
-def _field(record: object, name: str) -> object:
+def field_in(record: object, name: str) -> object:
     return record.get(name) if isinstance(record, Mapping) else getattr(record, name, None)
 
 
@@ -149,7 +176,7 @@ def _name(value: object) -> str | None:
     """A string, an enum member, a class or a torch dtype, by its short name."""
     if value is None:
         return None
-    return str(_field(value, "name") or _field(value, "__name__") or value).removeprefix("torch.")
+    return str(field_in(value, "name") or field_in(value, "__name__") or value).removeprefix("torch.")
 
 
 def _backend(value: object) -> str | None:

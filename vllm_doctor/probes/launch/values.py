@@ -4,9 +4,10 @@ import json
 import math
 import operator
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from ...base.spelling import nearest
+from ...base.spelling import meant
 from .fields import Takes
 
 _SIZE = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)([kmgt])|(\d{1,20})([KMGT])")
@@ -62,9 +63,13 @@ def convert(text: str, takes: Takes) -> object:
     except ValueError:
         words = {"int": "a whole number", "size": "a whole number, or one such as 32k", "float": "a number"}
         raise Refused(words[takes.value]) from None
-    if not all(_BOUNDS[name][0](number, bound) for name, bound in takes.bounds):
-        raise Refused("a number " + " and ".join(f"{_BOUNDS[name][1]} {bound:g}" for name, bound in takes.bounds))
+    hold_within(number, takes.bounds)
     return number if isinstance(number, int) or math.isfinite(number) else None
+
+
+def hold_within(number: float, bounds: Sequence[tuple[str, float]]) -> None:
+    if not all(_BOUNDS[name][0](number, bound) for name, bound in bounds):
+        raise Refused("a number " + " and ".join(f"{_BOUNDS[name][1]} {bound:g}" for name, bound in bounds))
 
 
 def likely_meant(text: str, takes: Takes) -> str | None:
@@ -72,4 +77,4 @@ def likely_meant(text: str, takes: Takes) -> str | None:
     if percent := re.fullmatch(r"([1-9]\d)%?", text):
         return f"{int(percent[1]) / 100:g}" if takes.value == "float" and ("le", 1) in takes.bounds else None
     full_name = _SHORT_DTYPES.get(text.lower())
-    return full_name if full_name in takes.choices else nearest(text.lower(), takes.choices)
+    return full_name if full_name in takes.choices else meant(text, takes.choices)

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...formats.python_source import assignment, definition, is_extended
+from ..context import Context
 from ..source.signs import Signs, table
 
 _MODELS = "model_executor/models"
 _POOLING_SIGNS = ("embedding-models", "cross-encoders", "late-interaction-models", "reward-models", "classifiers")
-_NO_PIPELINE_BASES = ("nn.Module", "torch.nn.Module", "Protocol", "Generic", "ABC")
+_PLAIN_BASES = ("nn.Module", "torch.nn.Module", "Protocol", "Generic", "ABC")
 _SHARED_MODULES = ("utils", "interfaces", "interfaces_base", "vision", "module_mapping", "registry")
 _MAX_DEPTH = 6
 
@@ -57,27 +58,35 @@ class Architectures:
         words = ["pooling"] * pools + ["only-pools"] * (pools and len(entry.groups) == 1)
         if word("multimodal-models") in " ".join(entry.groups):
             words += ["multimodal", self._encoder(entry.module)]
-        words += [
-            {True: "pipeline", False: "no-pipeline", None: ""}[self._has_pipeline(entry.module, entry.class_name)]
-        ]
+        words += [{True: "pipeline", False: "no-pipeline", None: ""}[self.supports(name, "pipeline")]]
         return " ".join(filter(None, words))
 
     def _module(self, name: str) -> str:
         return self._tree.read(f"{_MODELS}/{name}.py") if name.isidentifier() else ""
 
-    def _has_pipeline(self, module: str, class_name: str, depth: int = 0) -> bool | None:
-        """Whether the class derives from SupportsPP; None if one of its bases cannot be found."""
+    def supports(self, name: str, feature: Literal["pipeline", "lora"]) -> bool | None:
+        """Whether its class derives from that interface; None if one of its bases cannot be found."""
+        words = self._signs.word(f"{feature}-base"), self._signs.word(f"{feature}-attribute")
+        return self._derives(self.entries[name].module, self.entries[name].class_name, *words)
+
+    def source_of(self, name: str) -> str:
+        return self._module(self.entries[name].module)
+
+    def _derives(self, module: str, class_name: str, interface: str, attribute: str, depth: int = 0) -> bool | None:
+        def of(module: str | None, name: str) -> bool | None:
+            return (
+                self._derives(module, name, interface, attribute, depth + 1) if module and depth < _MAX_DEPTH else None
+            )
+
         source = self._module(module)
         body = definition(source, class_name)
         if not body.startswith("class "):
-            origin = next((name for name, imported in _imports(source) if class_name in imported), None)
-            return self._has_pipeline(origin, class_name, depth + 1) if origin and depth < _MAX_DEPTH else None
+            return of(next((name for name, imported in _imports(source) if class_name in imported), None), class_name)
         header = re.match(r"class \w+\(([^)]*)\)", body)
         bases = re.sub(r"\[[^\]]*\]|#.*", "", header[1] if header else "").replace(",", " ").split()
-        if self._signs.word("pipeline-base") in bases or self._signs.word("pipeline-attribute") in body:
+        if interface in bases or attribute in body:
             return True
-        own = [base for base in bases if base not in _NO_PIPELINE_BASES]
-        answers = {self._has_pipeline(module, base, depth + 1) if depth < _MAX_DEPTH else None for base in own}
+        answers = {of(module, base) for base in bases if base not in _PLAIN_BASES}
         return True if True in answers else None if None in answers else False
 
     def _encoder(self, module: str) -> str:
@@ -95,6 +104,11 @@ class Architectures:
         # This older layer hears the flag only from a model that hands it on, which hardly any does.
         imports_it = rf"import .*\b{self._signs.word('early-encoder-layer')}"
         return "ignores-flag" if any(re.search(imports_it, text) for text in sources) else ""
+
+
+def registry_of(context: Context) -> Architectures:
+    """For `Context.once`."""
+    return Architectures(context.vllm_signs)
 
 
 def _imports(source: str) -> Iterator[tuple[str, list[str]]]:

@@ -98,6 +98,8 @@ def read_config(
         multimodal=any(map(top.get, ("vision_config", "audio_config", "thinker_config"))),
         interleaved_mrope=bool(rope.get("mrope_interleaved")),
         quantization=_quantization(Section(quantization)) if quantization else None,
+        hidden_size=hidden,
+        predicts_tokens=_mentions(top.values, "nextn") or _mentions(top.values, "mtp"),
     )
 
 

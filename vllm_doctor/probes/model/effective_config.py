@@ -57,14 +57,20 @@ def with_config(
     tied = any(part.get("tie_word_embeddings") for part in (top, text)) or not any(
         part.get("tie_word_embeddings") is False for part in (top, text)
     )
-    return model._replace(config=config), Layout(config.layers, tied)
+    return model._replace(config=config._replace(unties_head=not tied)), Layout(
+        config.layers, tied, config.quantization is not None
+    )
+
+
+def lacks_mistral_config(context: Context, names: list[str]) -> bool:
+    return context.facts.launch.settings.config_format == "mistral" and _MISTRAL_CONFIG not in names
 
 
 def other_format(context: Context, names: list[str]) -> str | None:
     config_format = context.facts.launch.settings.config_format
-    if config_format == "mistral" or (config_format == "auto" and _MISTRAL_CONFIG in names):
+    if config_format in ("auto", "mistral") and _MISTRAL_CONFIG in names:
         return "The model has Mistral's format, whose configuration is not read."
-    if config_format not in ("auto", "hf"):
+    if config_format not in ("auto", "hf") and not lacks_mistral_config(context, names):
         return f"The configuration's format, {config_format}, is not read."
     if CONFIG not in names and any(name.endswith(".gguf") for name in names):
         return "The model has GGUF files, which are not read."
@@ -79,7 +85,7 @@ def _may_have_own_class(signs: Signs, model_type: str) -> bool:
 
 def _ignored_rope_name(signs: Signs, transformers: Transformers, overrides: Mapping[str, Any]) -> str | None:
     """Transformers 5 renamed the setting, and takes both names; before it, vLLM hears only one in an override."""
-    if not {"rope_scaling", "rope_parameters"} & set(overrides) or not (transformers.version or "").startswith("4."):
+    if not {"rope_scaling", "rope_parameters"} & set(overrides) or not transformers.is_before_5:
         return None
     ignored = "rope_scaling" if signs.has("new-rope-name") else "rope_parameters"
     return ignored if ignored in overrides else None

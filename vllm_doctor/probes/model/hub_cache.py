@@ -36,3 +36,10 @@ def cached_snapshot(cache: str, repository: str, revision: str | None) -> str | 
     commit = read_text(folder, "refs", revision or "main", limit=100).strip() or revision or ""
     snapshot = os.path.join(folder, "snapshots", commit)
     return snapshot if commit.isalnum() and os.path.isdir(snapshot) else None
+
+
+def padded_reference(cache: str, repository: str, revision: str | None) -> str | None:
+    """As `echo` leaves it. The hub's library takes the file's whole text for the commit."""
+    path = os.path.join(repository_folder(cache, repository), "refs", revision or "main")
+    commit = read_text(path, limit=100)
+    return path if commit != commit.strip() else None

@@ -10,8 +10,9 @@ from ...predict.model import native_support, pools_by_suffix
 from ..context import Context
 from ..interpreter import is_calling_python
 from ..source.signs import Signs
-from .architectures import Architectures
+from .architectures import registry_of
 from .quantizers import Quantizers
+from .refusals import with_refusals
 from .transformers_source import Transformers
 
 _TYPE_SIGNS = ("config-classes", "special-model-types", "renamed-model-types")
@@ -24,6 +25,7 @@ def read(context: Context) -> Support:
     support = _architecture(context, config) if config else Support()
     plugins = dict(context.entry_points.of(*_PLUGIN_GROUPS))
     support = support._replace(plugins=tuple(name for name, value in plugins.items() if not value.startswith("vllm.")))
+    support = with_refusals(context, support, config)
     methods = {settings.quantization, config.quantization.method if config and config.quantization else None}
     if not (named := sorted(filter(None, methods))):
         return support
@@ -44,7 +46,10 @@ def _loaded(context: Context, module: str, name: str) -> Any:
 
 def _architecture(context: Context, config: Config) -> Support:
     signs, settings = context.vllm_signs, context.facts.launch.settings
-    registry, transformers = Architectures(signs), Transformers(context.facts.interpreter.packages.get("transformers"))
+    registry, transformers = (
+        context.once(registry_of),
+        Transformers(context.facts.interpreter.packages.get("transformers")),
+    )
     if not registry.entries:
         registry.go_by_absence()
         return Support()

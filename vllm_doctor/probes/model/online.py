@@ -42,7 +42,11 @@ def ask_hub(context: Context, name: str, cached: Model, cache: str) -> Model:
         model = model._replace(unread=f"The {CONFIG} of {name} could not be read from the hub.")
     else:
         model = with_config(context, model, config, lambda file: _parsed(values["texts"], file), names)[0]
-    files = _one_copy(weight_files(names, settings.load_format)) if reads_files(settings.load_format) else []
+    files = (
+        _one_copy(weight_files(names, settings.load_format, context.vllm_has))
+        if reads_files(settings.load_format)
+        else []
+    )
     if total := sum(sizes[file] or 0 for file in files):
         faults = model.faults + _disk_faults(hub_cache.repository_folder(cache, name), total)
         return model._replace(

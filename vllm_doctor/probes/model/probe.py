@@ -1,7 +1,9 @@
-"""A run without a model imports no other module of this package."""
+"""A run imports only those modules of this package that its launch needs."""
 
 from ...contract import Skip, probe
-from ...facts import Model, Support
+from ...facts import Adapters, Attention, Draft, Model, Support, Tokenizer
+from ...predict.attention import chosen_backend
+from ...predict.dtype import has_rare_cache
 from ...predict.scope import given_launch
 from ..context import Context
 
@@ -22,3 +24,46 @@ def support(context: Context) -> Support:
     from .implementation import read
 
     return read(context)
+
+
+@probe("tokenizer")
+def tokenizer(context: Context) -> Tokenizer:
+    given_launch(context.facts)
+    from .tokenizer import read
+
+    return read(context)
+
+
+@probe("adapters")
+def adapters(context: Context) -> Adapters:
+    if not _gives(context, "enable_lora", "lora_modules"):
+        return Adapters()
+    from .adapters import read
+
+    return read(context)
+
+
+@probe("draft")
+def draft(context: Context) -> Draft:
+    if not _gives(context, "speculative_config", "spec_method", "spec_model", "spec_tokens"):
+        return Draft()
+    from .draft import read
+
+    return read(context)
+
+
+@probe("attention")
+def attention(context: Context) -> Attention:
+    given_launch(context.facts)
+    if not chosen_backend(context.facts) and not has_rare_cache(context.facts):
+        return Attention()
+    from .backends import read
+
+    return read(context)
+
+
+def _gives(context: Context, *arguments: str) -> bool:
+    given_launch(context.facts)
+    from ..launch.reading import given_value
+
+    return any(given_value(context, name) for name in arguments)

@@ -5,14 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...base.spelling import nearest
 from ...facts import FileFault, Model
 from ...formats.text_file import list_folder
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
 from ...predict.build import says_yes
 from ..context import Context
 from . import hub_cache
-from .effective_config import CONFIG, other_format, with_config
+from .effective_config import CONFIG, lacks_mistral_config, other_format, with_config
+from .encodings import encoding_faults
+from .places import no_such_path
 from .weights import Checkpoint, Layout, read_checkpoint, reads_files
 
 _MAX_CONFIG_BYTES = 2**24
@@ -29,7 +30,7 @@ def read(context: Context, name: str) -> Model:
             "folder", os.path.abspath(path), unread="The model is a single file, such as GGUF, which is not read."
         )
     if not hub_cache.is_repository_id(name) or name.endswith(".gguf"):
-        return Model("folder", faults=(_no_such_path(name, path),))
+        return Model("folder", faults=(no_such_path("model", name, path),))
     return _from_cache(context, name)
 
 
@@ -47,29 +48,17 @@ def _out_of_sight(context: Context, name: str, path: str) -> str | None:
     return None
 
 
-def _no_such_path(name: str, path: str) -> FileFault:
-    try:
-        os.stat(path)
-    except PermissionError:
-        return FileFault("model-missing", f"This user may not look into the folders above {name}")
-    except (OSError, ValueError):
-        pass
-    parent, last = os.path.split(path.rstrip("/"))
-    near = nearest(last, list_folder(parent or ".")[:2000])
-    hint = f"; did you mean {os.path.join(parent, near)}" if near else ""
-    if name.startswith("~"):
-        hint = "; nothing expands its ~"
-    return FileFault("model-missing", f"The model '{name}' is neither a folder nor a name on the hub{hint}")
-
-
 def _from_cache(context: Context, name: str) -> Model:
     settings, cache = context.facts.launch.settings, hub_cache.default_cache(context)
     offline = hub_cache.offline_variable(context)
     # Transformers 4 has a variable of its own, for the configuration.
     download_dir = settings.download_dir and os.path.join(context.cwd, settings.download_dir)
-    caches = [download_dir, cache, context.environ.get("TRANSFORMERS_CACHE")]
+    others = {"--download-dir": download_dir, "TRANSFORMERS_CACHE": context.environ.get("TRANSFORMERS_CACHE")}
+    # Offline, vLLM puts the path of the default cache's snapshot in the name's place.
+    only_default = bool(offline) and context.vllm_has("offline-takes-snapshot")
+    roots = [cache] if only_default else [download_dir, cache, others["TRANSFORMERS_CACHE"]]
     snapshots = {
-        root: found for root in caches if root and (found := hub_cache.cached_snapshot(root, name, settings.revision))
+        root: found for root in roots if root and (found := hub_cache.cached_snapshot(root, name, settings.revision))
     }
     folders = list(snapshots.values())
     revision = f" at revision {settings.revision}" if settings.revision else ""
@@ -78,11 +67,19 @@ def _from_cache(context: Context, name: str) -> Model:
     else:
         model = Model("cache", pending=f"{name}{revision} is not in the cache at {download_dir or cache}")
     if offline and (not folders or list(snapshots) == [download_dir] != [cache]):
-        where = (
-            "only in --download-dir, where vLLM does not look for its configuration" if folders else f"not in {cache}"
-        )
+        unsought = [
+            (who, root)
+            for who, root in others.items()
+            if root and hub_cache.cached_snapshot(root, name, settings.revision)
+        ]
+        where = f"only in {unsought[0][0]}, where vLLM does not look for it then" if unsought else f"not in {cache}"
         detail = f"{offline} forbids a download, and {name}{revision} is {where}"
-        return model._replace(pending=None, faults=(FileFault("not-cached", detail),))
+        return model._replace(
+            pending=None, faults=(FileFault("not-cached", detail, tuple(root for _, root in unsought)),)
+        )
+    if offline and (reference := hub_cache.padded_reference(cache, name, settings.revision)):
+        detail = f"{reference} has a line end after the commit, so the hub's library finds no such snapshot"
+        return model._replace(faults=(FileFault("reference-broken", detail, (reference,)),))
     if model.pending and context.subject.online:
         from .online import ask_hub
 
@@ -103,6 +100,13 @@ def _from_folders(context: Context, model: Model, folders: list[str], may_downlo
     layout = Layout()
     if reason := other_format(context, names):
         model = model._replace(unread=reason)
+    elif lacks_mistral_config(context, names):
+        detail = f"{homes[0]} has no params.json, which --config-format mistral reads"
+        return (
+            model._replace(pending=detail)
+            if may_download
+            else model._replace(faults=(FileFault("config-missing", detail),))
+        )
     elif may_download and not os.path.exists(os.path.join(homes[0], CONFIG)):
         return model._replace(pending=f"The cache at {homes[0]} has no {CONFIG} yet")
     else:
@@ -113,16 +117,15 @@ def _from_folders(context: Context, model: Model, folders: list[str], may_downlo
             return model._replace(unread=f"{path} {error}.")
         except Unreadable as error:
             return model._replace(faults=(_config_fault(homes[0], names, f"{path} {error}"),))
-        if encoding != "UTF-8":
-            model = model._replace(remarks=(f"{path} is saved as {encoding}. We read it, but vLLM needs plain UTF-8.",))
         model, layout = with_config(context, model, values, lambda name: _side_file(homes[0], name), names)
+        model = model._replace(faults=model.faults + encoding_faults(path, encoding))
     if (
         not reads_files(settings.load_format)
         or "speculators" in (model.unread or "")
         or any(n.endswith(".gguf") for n in names)
     ):
         return model
-    found = [read_checkpoint(folder, settings.load_format, layout) for folder in folders]
+    found = [read_checkpoint(folder, settings.load_format, layout, context.vllm_has) for folder in folders]
     return _with_weights(model, next((each for each in found if not each.missing), found[0]), may_download)
 
 
@@ -145,7 +148,9 @@ def _side_file(folder: str, name: str) -> Mapping[str, Any]:
 
 
 def _with_weights(model: Model, checkpoint: Checkpoint, may_download: bool) -> Model:
-    model = model._replace(weights=checkpoint.weights, faults=model.faults + checkpoint.faults)
+    model = model._replace(
+        weights=checkpoint.weights, tensors=checkpoint.tensors, faults=model.faults + checkpoint.faults
+    )
     if checkpoint.missing is None:
         return model
     if may_download:

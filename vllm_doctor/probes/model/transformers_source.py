@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ...formats.python_source import definition, string_constant
+from ...formats.text_file import list_folder
 from ..source.tree import SourceTree
 
 _DEFAULT = re.compile(r"""^ {4,8}(\w+)(?:: [^=\n]+)? ?= ?(\d(?:_?\d){0,11}|None|True|False|"\w*"),?(?: *#.*)?$""", re.M)
@@ -58,6 +59,26 @@ class Transformers:
             dict(re.findall(r'"(\w+)": "(\w+)"', aliases[1] if aliases else "")),
             "def __setattr__" in source,
         )
+
+    @property
+    def is_before_5(self) -> bool:
+        return (self.version or "").startswith("4.")
+
+    def tokenizer_for(self, model_type: str | None) -> str | None:
+        """The text of its entry in the table of tokenizers."""
+        table = self._tree.read("models/auto/tokenization_auto.py")
+        entry = re.search(rf'\(\s*"{re.escape(model_type or "")}",\s*([^#]*?\),)\n', table)
+        return entry[1] if entry else None
+
+    def may_have_tokenizer(self, class_name: str) -> bool:
+        stem = class_name.removesuffix("Fast")
+        families = {name.replace("_", "") for name in list_folder(self.folder, "models")}
+        is_exported = any(stem in self._tree.read(name) for name in ("models/auto/tokenization_auto.py", "__init__.py"))
+        return is_exported or stem.removesuffix("Tokenizer").lower() in families
+
+    def has_processor(self, model_type: str | None) -> bool:
+        tables = self._tree.read("models/auto/processing_auto.py") + self._tables
+        return bool(re.search(rf'"{re.escape(model_type or "")}",\s*"\w+Processor"', tables))
 
     def modeling(self, model_type: str) -> str:
         return self._source(model_type, "modeling") if self.knows(model_type) else ""

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from ...base.knowledge import known
 from ...base.spelling import plural
-from ...facts import FileFault, Weights
+from ...facts import FileFault, Tensors, Weights
 from ...formats.binary import LFS_POINTER, MAX_READ, BinaryFile, FormatError
 from ...formats.safetensors import Safetensors, Tensor
 from ...formats.text_file import list_folder, read_text
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
+from .encodings import encoding_faults
+from .tensors import summary
 
 INDEX = "model.safetensors.index.json"
 _MAX_INDEX_BYTES = 2**27
@@ -31,8 +33,14 @@ _SUFFIXES = {
     "runai_streamer": (".safetensors",),
     "npcache": (".bin", ".pt"),
     "pt": (".pt",),
+    "mistral": (".safetensors",),
+    "sharded_state": (".safetensors",),
 }
+_MISTRAL_INDEX = "consolidated.safetensors.index.json"
 _NOT_WEIGHTS = ("training_args.bin", "optimizer.bin", "optimizer.pt", "scheduler.pt", "scaler.pt")
+
+
+HasSign = Callable[[str], bool]
 
 
 class Layout(NamedTuple):
@@ -40,6 +48,7 @@ class Layout(NamedTuple):
 
     layers: int | None = None
     tied_head: bool = True
+    quantized: bool = False
 
 
 class Checkpoint(NamedTuple):
@@ -48,41 +57,63 @@ class Checkpoint(NamedTuple):
     weights: Weights | None
     faults: tuple[FileFault, ...] = ()
     missing: FileFault | None = None
+    tensors: Tensors | None = None
 
 
 def reads_files(load_format: str) -> bool:
     return load_format.lower() in _SUFFIXES
 
 
-def weight_files(names: Collection[str], load_format: str) -> list[str]:
+def weight_files(names: Collection[str], load_format: str, has_sign: HasSign) -> list[str]:
     """Those at the top of a folder or repository. Mistral's repositories hold every tensor twice."""
-    for suffix in _SUFFIXES[load_format.lower()]:
+    load_format = load_format.lower()
+    for suffix in _SUFFIXES[load_format]:
         files = [n for n in names if n.endswith(suffix) and n[0] != "." and "/" not in n and n not in _NOT_WEIGHTS]
+        own = [name for name in files if name.startswith("consolidated")]
+        if load_format == "sharded_state":
+            return [name for name in files if "-rank-" in name]
+        if load_format == "mistral":
+            return own
+        if own and (load_format, suffix) == ("auto", ".safetensors") and has_sign("prefers-consolidated"):
+            return own
         if files:
-            return [name for name in files if not name.startswith("consolidated")] or files
+            return [name for name in files if name not in own] or files
     return []
 
 
-def read_checkpoint(folder: str, load_format: str, layout: Layout) -> Checkpoint:
+def read_checkpoint(folder: str, load_format: str, layout: Layout, has_sign: HasSign) -> Checkpoint:
     names = list_folder(folder)
-    files = weight_files(names, load_format)
-    uses_index = INDEX in names and ".safetensors" in _SUFFIXES[load_format.lower()]
-    if uses_index and all(name.endswith(".safetensors") and not name.startswith("consolidated") for name in files):
+    files = weight_files(names, load_format, has_sign)
+    if load_format.lower() == "sharded_state" and files:  # Each worker's file is its own, and no index lists them.
+        return Checkpoint(None)
+    is_mistrals = load_format.lower() == "mistral" or any(name.startswith("consolidated") for name in files)
+    index = _MISTRAL_INDEX if is_mistrals else INDEX
+    takes_index = ".safetensors" in _SUFFIXES[load_format.lower()] and load_format.lower() != "sharded_state"
+    uses_index = takes_index and index in names and all(name.endswith(".safetensors") for name in files)
+    certain = uses_index
+    if uses_index:
         try:
-            files = _indexed(os.path.join(folder, INDEX), files)
+            files, spare, faults = _indexed(os.path.join(folder, index), files, layout)
         except Unreadable as error:
             return Checkpoint(
-                None, (FileFault("index-broken", f"{INDEX} {error}", (), not isinstance(error, TooLarge)),)
+                None, (FileFault("index-broken", f"{index} {error}", (), not isinstance(error, TooLarge)),)
             )
+        if faults:
+            return Checkpoint(None, faults)
+        lost = [name for name in files if not os.path.exists(os.path.join(folder, name))]
+        if lost and len(lost) < len(files) and not has_sign("needs-every-shard"):
+            # Such a release loads the files that it finds, and looks for gaps only in a model that is not quantized.
+            files, certain = [name for name in files if name not in spare or name not in lost], not layout.quantized
         expected = files
     else:
         expected = _series(files) or files
     if not files:
-        return Checkpoint(None, missing=FileFault("weights-missing", "It holds no weights"))
+        of_format = "" if load_format == "auto" or not names else f" for --load-format {load_format}"
+        return Checkpoint(None, missing=FileFault("weights-missing", f"It holds no weights{of_format}"))
     if absent := [name for name in expected if not os.path.exists(os.path.join(folder, name))]:
         verb = "is" if len(absent) == 1 else "are"
         detail = f"{len(absent)} of its {plural(len(expected), 'weight file')} {verb} missing"
-        return Checkpoint(None, missing=FileFault("weights-missing", detail, tuple(absent[:5]), certain=uses_index))
+        return Checkpoint(None, missing=FileFault("weights-missing", detail, tuple(absent[:5]), certain))
     if files[0].endswith(".safetensors"):
         return _measure(folder, files, layout)
     paths = [os.path.join(folder, name) for name in files]
@@ -108,22 +139,28 @@ def _series(files: list[str]) -> list[str]:
     return [f"{prefix}{index:0{width}}{suffix}" for index in range(1, int(total) + 1)]
 
 
-def _indexed(index: str, present: list[str]) -> list[str]:
+def _indexed(index: str, present: list[str], layout: Layout) -> tuple[list[str], set[str], tuple[FileFault, ...]]:
+    """The files that it names, the absent ones that a plain start takes nothing from, and its own faults."""
     series = _series(present)
     if series and set(series) <= set(present) and os.path.isfile(index):
         try:
             with BinaryFile(index) as file:
                 if file.size > 4 * _INDEX_SAMPLE:  # A whole series that the index starts with needs no more reading.
-                    named = re.findall(rb'"([^"]+\.safetensors)"', file.read(0, _INDEX_SAMPLE))
+                    start = file.read(0, _INDEX_SAMPLE)
+                    named = re.findall(rb'"([^"]+\.safetensors)"', start) if start.startswith(b"{") else []
                     is_closed = b"".join(file.read(file.size - 64, 64).split()).endswith(b"}}")
                     if is_closed and named and {os.fsdecode(name) for name in named} <= set(series):
-                        return series
+                        return series, set(), ()
         except OSError:
             pass
-    weight_map = read_json_object(index, _MAX_INDEX_BYTES)[0].get("weight_map")
+    document, encoding = read_json_object(index, _MAX_INDEX_BYTES)
+    weight_map = document.get("weight_map")
     if not isinstance(weight_map, dict) or not all(isinstance(name, str) for name in weight_map.values()):
         raise Unreadable("has no weight_map of file names")
-    return sorted(set(weight_map.values()))
+    files, part_of = set(weight_map.values()), _part_of(layout._replace(tied_head=False))
+    absent = files - set(present)
+    needed = {file for name, file in weight_map.items() if file in absent and part_of(Tensor(name, "", 0)) != "unused"}
+    return sorted(files), absent - needed, encoding_faults(index, encoding)
 
 
 def _measure(folder: str, files: list[str], layout: Layout) -> Checkpoint:
@@ -148,10 +185,10 @@ def _measure(folder: str, files: list[str], layout: Layout) -> Checkpoint:
             damaged.append(f"{name} cannot be read ({error.strerror})")
     if damaged:
         return Checkpoint(None, _damage(sorted(damaged)))
-    sizes = _by_part(tensors.values(), _part_of(layout))
+    sizes, listed = _by_part(tensors.values(), _part_of(layout)), summary(tensors.values(), not unread, layout.layers)
     if sizes.pop("unused", 0) and unread and _is_cut_down(tensors, layout):
         unread = 0
-    return Checkpoint(Weights(len(files), **sizes, unread=unread, safetensors=True))
+    return Checkpoint(Weights(len(files), **sizes, unread=unread, safetensors=True), tensors=listed)
 
 
 def _damage(sentences: list[str]) -> tuple[FileFault, ...]:

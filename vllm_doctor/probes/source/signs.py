@@ -12,7 +12,7 @@ from ...formats.python_source import assignment, definition, listed_names
 from .tree import SourceTree
 
 # The oldest release of each package that the table was measured on.
-_OLDEST = {"vllm": "0.8.0", "transformers": "4.48.3", "flashinfer": "0.5.2"}
+_OLDEST = {"vllm": "0.8.0", "transformers": "4.48.3", "flashinfer": "0.5.2", "torch": "2.6.0"}
 # What a build without its git tags calls itself.
 _UNTAGGED = r"0\.0\b|0\.1\.dev"
 

@@ -139,8 +139,8 @@ def within(name: str, inherits: bool = False) -> Iterator[None]:
 @contextlib.contextmanager
 def apart() -> Iterator[None]:
     """For work on which nothing later depends, so that its gaps cast no doubt on the rest."""
-    refusals, guesses = len(_refusals), list(_step.guesses)
     _hear_witnesses()
+    refusals, guesses = len(_refusals), list(_step.guesses)
     try:
         yield
     finally:

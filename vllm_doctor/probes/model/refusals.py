@@ -1,0 +1,39 @@
+"""Those of vLLM's optional tests that bear on this launch. The source of the others is not opened."""
+
+import os
+
+from ...contract import if_known
+from ...facts import Config, Support
+from ...predict.build import switch
+from ...predict.flashinfer import SAMPLER_VARIABLE
+from ...predict.model import has_sparse_attention
+from ..context import Context
+
+
+def with_refusals(context: Context, support: Support, config: Config | None) -> Support:
+    facts, signs, stored = context.facts, context.vllm_signs, config and config.quantization
+    tensors = if_known(lambda: facts.model.tensors)
+    has_blocks, is_sparse = stored and stored.block_size, config and has_sparse_attention(config)
+    lacks_head = config and config.unties_head and tensors and "lm_head.weight" not in tensors.shapes
+    makes = {
+        "follower-serves": facts.launch.settings.nnodes > 1 and signs.has("follower-serves"),
+        "sampler": switch(facts, SAMPLER_VARIABLE) and signs.has("sampler-raises"),
+        "missing-head": lacks_head and not signs.has("forgives-linear-layers"),
+        "deep-gemm": is_sparse and signs.has("needs-deep-gemm"),
+        "fp8-blocks": has_blocks and signs.has("tests-fp8-blocks"),
+        "fp8-expert-blocks": has_blocks and signs.has("tests-fp8-blocks") and not signs.has("refines-fp8-blocks"),
+        "awq-bits": stored and stored.method == "awq" and stored.bits != 4 and signs.found("awq-has-4-bits"),
+    }
+    floors = signs.found("packed-oldest-gpu") if stored and stored.method == "compressed-tensors" else ()
+    return support._replace(
+        refusals=tuple(name for name, is_made in makes.items() if is_made),
+        packed_floor=next(map(int, floors), None),
+        has_deep_gemm=_has_deep_gemm(context) if is_sparse else None,
+    )
+
+
+def _has_deep_gemm(context: Context) -> bool:
+    from ..modules import absent_modules
+
+    is_bundled = os.path.isdir(os.path.join(context.vllm_signs.tree.folder, "third_party", "deep_gemm"))
+    return is_bundled or not absent_modules(context, ["deep_gemm"])
