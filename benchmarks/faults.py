@@ -10,9 +10,13 @@ from vllm_doctor.base.knowledge import known
 
 _EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 256}
 _ROUTED = _EXPERTS | {"n_routed_experts": 8, "n_shared_experts": 1, "first_k_dense_replace": 1, "n_group": 1}
-_ROUTED |= {"topk_group": 1, "routed_scaling_factor": 1.0, "norm_topk_prob": True}
+_ROUTED |= {"topk_group": 1, "routed_scaling_factor": 1.0, "norm_topk_prob": True, "topk_method": "noaux_tc"}
 _LATENT = {"kv_lora_rank": 512, "q_lora_rank": 256, "qk_rope_head_dim": 64, "qk_nope_head_dim": 128, "v_head_dim": 128}
-_GEMMA = {"head_dim": 64, "tie_word_embeddings": True, "hidden_activation": "gelu_pytorch_tanh"}
+_GEMMA = {
+    "head_dim": 64,
+    "tie_word_embeddings": True,
+    **dict.fromkeys(("hidden_activation", "hidden_act"), "gelu_pytorch_tanh"),
+}
 # By architecture: its model type, and what its config needs beyond a small Llama's.
 _FAMILIES = {
     "DeepseekV3": ("deepseek_v3", _ROUTED | _LATENT | {"num_key_value_heads": 4}),

@@ -9,7 +9,7 @@ from vllm_doctor import doctor
 from vllm_doctor.probes.launch.settings import engine_arguments, read_launch
 
 from .support.hardware import H100, RTX_5090
-from .support.installs import MIDDLE, program, write
+from .support.installs import MIDDLE, program, toolkit, write
 from .support.machine import REPOSITORY
 
 
@@ -153,3 +153,27 @@ def test_children_run_nothing_from_the_working_directory(machine):
     verdict = machine.script(f"os.chdir({str(elsewhere)!r}); report(python={str(other)!r})")
     assert verdict.problems == {}
     assert not (elsewhere / "executed").exists()
+
+
+def test_a_pool_that_is_forked_meanwhile_does_not_hold_up_a_check_in_a_thread(healthy):
+    """The fork is made to come while the child's pipes are open in our process."""
+    verdict = healthy.script(
+        """
+        import subprocess, threading, time
+        is_starting, start_child = threading.Event(), subprocess.Popen._execute_child
+        def slowly(*arguments):
+            if arguments[1][-1] == "--version":
+                is_starting.set()
+                time.sleep(0.3)
+            start_child(*arguments)
+        subprocess.Popen._execute_child = slowly
+        def fork_a_pool():
+            is_starting.wait()
+            if os.fork() == 0:
+                os.close(1), os.close(2), time.sleep(8), os._exit(0)
+        threading.Thread(target=fork_a_pool).start()
+        report(timeout=6, only="toolchain.nvcc,driver")
+        """,
+        CUDA_HOME=str(toolkit(healthy.folder / "cuda", "12.9")),
+    )
+    assert verdict.failures == [] and verdict.status("driver.init") == "pass"

@@ -175,10 +175,20 @@ def test_rlimits(miniature, options, problem):
     assert with_ulimit(miniature, options).serve(m.SMALL).problems == ({"host.limits": problem} if problem else {})
 
 
+UNNAMED_IN_EXCLUSIVE_MODE = {
+    "STANDIN_HEALTH": "0:exclusive",
+    "STANDIN_USED_MIB": "30",
+    "STANDIN_FAULT": "unsupported:nvmlSystemGetProcessName",
+}
+
+
 @system
-def test_locked_memory_matters_over_infiniband(miniature):
+@pytest.mark.parametrize("limit", [64, 0])
+def test_locked_memory_matters_over_infiniband(miniature, limit):
     miniature.with_gpus([H100] * 2, "12.9")
-    miniature.with_mounts("mount -t tmpfs none /dev; touch /dev/null; mkdir -p /dev/infiniband/uverbs0; ulimit -l 64")
+    miniature.with_mounts(
+        f"mount -t tmpfs none /dev; touch /dev/null; mkdir -p /dev/infiniband/uverbs0; ulimit -l {limit}"
+    )
     assert miniature.serve(m.SMALL, "-tp", "4", "--nnodes", "2").problems == {"host.limits": "warn memlock-too-low"}
     assert miniature.serve(m.SMALL, "-tp", "2").problems == {}
 
@@ -194,6 +204,8 @@ def test_locked_memory_matters_over_infiniband(miniature):
             {"STANDIN_HEALTH": "0:exclusive", "STANDIN_USED_MIB": "30", "STANDIN_PROCESS": "nvidia-cuda-mps-server"},
             None,
         ),
+        (UNNAMED_IN_EXCLUSIVE_MODE | {"CUDA_MPS_PIPE_DIRECTORY": "/mps/nvidia.com/gpu/pipe"}, None),
+        (UNNAMED_IN_EXCLUSIVE_MODE, "fail gpu-in-exclusive-use"),
         ({"STANDIN_HEALTH": "1:exclusive", "STANDIN_USED_MIB": "500"}, None),
         ({"STANDIN_HEALTH": "0:ecc"}, "warn ecc-errors"),
         ({"STANDIN_HEALTH": "0:remap"}, "warn remap-pending"),

@@ -110,7 +110,16 @@ def test_the_module_takes_its_model_by_flag(vllm):
     }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_file_in_utf_16_fails_until_it_is_saved_again(vllm):
+    (vllm.cwd / "c.yml").write_bytes("max-model-len: 9000\r\n".encode("utf-16"))
+    verdict = vllm.serve(SMALL, "--config", "c.yml")
+    assert verdict.problems == {"launch.arguments": "fail config-encoding"}
+    assert vllm.serve_with_fix(verdict, "launch.arguments", SMALL, "--config", "c.yml").problems == {
+        "model.context": "fail length-too-long"
+    }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_the_command_line_wins_over_a_config_file(vllm, encoding):
     text = "model: m\r\ntensor_parallel_size: 2\r\nmax-model-len: 1k\r\nenforce-eager: true\r\napi-key: [a, b]\r\n"
     (vllm.cwd / "c.yml").write_bytes(text.encode(encoding))

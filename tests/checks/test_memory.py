@@ -166,7 +166,7 @@ def test_tensors_that_are_not_loaded_do_not_count(miniature, name):
     miniature.with_gpus(L4, "12.9")
     for extra, problems in ((name, {}), ("model.layers.15.more.weight", {"model.fit": "fail weights-too-large"})):
         m.write_model(miniature.cwd / "m", m.SMALL, tensors=m.tensors_of(m.SMALL) | {extra: ("BF16", [2**34])})
-        assert miniature.serve("m").problems == problems
+        assert miniature.serve("m", PREFLIGHT_SKIP="model.weights").problems == problems
 
 
 def test_a_bin_file_may_hold_wider_numbers_than_it_says(miniature):
@@ -175,3 +175,22 @@ def test_a_bin_file_may_hold_wider_numbers_than_it_says(miniature):
         with open(folder / "pytorch_model.bin", "wb") as file:
             file.truncate(size * 2**30)
         assert miniature.with_gpus(L4, "12.9").serve("m").problems == {"model.fit": problem}
+
+
+@pytest.mark.wheels
+@pytest.mark.parametrize(
+    ("flags", "check_id"), [([], "model.fit"), (["--no-enable-extensible-kv-cache"], "gpu.memory")]
+)
+def test_memory_that_others_hold_is_not_blamed_on_the_model(stock, flags, check_id):
+    machine = stock("0.35.0", [H100] * 2, "13.2")
+    machine.env |= {"STANDIN_USED_MIB": "75000;0", "NODE_NAME": "node-7"}
+    launch = ["--max-model-len", "4096", *flags]
+    verdict = machine.serve(m.LLAMA_8B, *launch)
+    assert (verdict.problems, verdict[check_id]["scope"]) == ({check_id: "fail memory-taken"}, "node")
+    (log := machine.cwd / "log").touch()
+    machine.doctor("run", "--termination-log", log, "--", "vllm", "serve", "model", *launch)
+    assert re.match(
+        rf"{check_id}: Other processes hold 7\d.\d GiB of GPU 0 \(.*\) on node-7", log.read_text().split("\n")[1]
+    )
+    assert machine.serve_with_fix(verdict, check_id, m.LLAMA_8B, *launch).problems == {}
+    assert machine.serve(m.LLAMA_70B).problems == {"model.fit": "fail weights-too-large"}

@@ -4,6 +4,7 @@ import os
 import pytest
 
 from ..support import models
+from ..support.hardware import H100
 from ..support.installs import write
 from ..support.models import SMALL, write_cached, write_model
 
@@ -73,12 +74,55 @@ def test_the_folder_above_a_snapshot_leads_to_it(miniature):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
-def test_a_config_in_another_encoding_is_read_and_remarked_on(miniature, encoding):
+def test_a_config_in_another_encoding_fails_and_is_read_all_the_same(miniature, encoding):
     text = json.dumps(SMALL, indent=1).replace("\n", "\r\n")
     write(write_model(miniature.cwd / "m", SMALL), {"config.json": text.encode(encoding)})
     verdict = miniature.serve("m", *TOO_LONG)
-    assert verdict.problems == IS_READ
-    assert "UTF-8" in verdict.document["notes"][0]
+    assert verdict.problems == IS_READ | {"model.files": "fail wrong-encoding"}
+    assert miniature.serve_with_fix(verdict, "model.files", "m").problems == {}
+
+
+@pytest.mark.parametrize(
+    ("cache", "flags", "variables"),
+    [("work/d", ["--download-dir", "d"], {}), ("old", [], {"TRANSFORMERS_CACHE": "../old"})],
+)
+def test_offline_only_the_default_cache_counts(vllm, cache, flags, variables):
+    write_cached(vllm.folder / cache, "a/b", SMALL)
+    vllm.env |= variables | {"HF_HUB_OFFLINE": "1"}
+    assert vllm.serve("a/b", *flags).problems == {"model.files": "fail not-cached"}
+    write_cached(vllm.folder / ".cache/huggingface/hub", "a/b", SMALL, shards=0)
+    assert vllm.serve("a/b", *flags).problems == {"model.files": "fail weights-missing"}
+    vllm.env["HF_HOME"] = "/nowhere"
+    assert vllm.serve_with_fix(vllm.serve("a/b", *flags), "model.files", "a/b", *flags).problems == {}
+
+
+def test_a_reference_that_ends_in_a_newline(miniature):
+    reference = write_cached(miniature.folder / ".cache/huggingface/hub", "a/b", SMALL).parents[1] / "refs/main"
+    reference.write_text(reference.read_text() + "\n")
+    assert miniature.serve("a/b").problems == {}
+    miniature.env["HF_HUB_OFFLINE"] = "1"
+    verdict = miniature.serve("a/b")
+    assert verdict.problems == {"model.files": "fail reference-broken"}
+    assert miniature.serve_with_fix(verdict, "model.files", "a/b").problems == {}
+
+
+def test_consolidated_files_are_judged_where_vllm_loads_them(vllm):
+    folder = write_model(vllm.cwd / "m", SMALL)
+    assert vllm.serve("m", "--load-format", "pt").problems == {"model.files": "fail weights-missing"}
+    models.write_safetensors(folder / "consolidated.safetensors", models.tensors_of(SMALL))
+    (folder / SHARD).write_text(LFS)
+    assert vllm.serve("m").problems == {}
+    write(write_model(folder, SMALL), {"consolidated.safetensors": LFS})
+    assert vllm.serve("m").problems == {"model.files": "fail weights-damaged"}
+
+
+@pytest.mark.wheels
+@pytest.mark.parametrize(("version", "problems"), [("0.12.0", {}), ("0.35.0", {"model.files": "fail weights-missing"})])
+def test_an_absent_file_that_has_only_a_prediction_head(stock, version, problems):
+    machine = stock(version, H100, "13.2")
+    index = write_model(machine.cwd / "m", SMALL) / INDEX
+    index.write_text(index.read_text().replace('"weight_map": {', '"weight_map": {"mtp.fc.weight": "mtp.safetensors",'))
+    assert machine.serve("m").problems == problems
 
 
 @pytest.mark.parametrize("text", ["[" * 200_000, " " * (2**24 + 1)], ids=["deep", "large"])
@@ -146,7 +190,7 @@ def test_other_formats_are_not_blamed(vllm, files, line):
     write(vllm.cwd, {name: text or "" for name, text in files.items()})
     for name in [name for name, text in files.items() if text is None]:
         models.write_safetensors(vllm.cwd / name, models.tensors_of(SMALL))
-    assert vllm.serve(*line, HF_HUB_OFFLINE="1").problems == {}
+    assert vllm.serve(*line, HF_HUB_OFFLINE="1", PREFLIGHT_SKIP="launch.features,model.tokenizer").problems == {}
 
 
 def test_modelscope_is_not_blamed(miniature):

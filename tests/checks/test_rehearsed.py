@@ -101,7 +101,7 @@ def test_only_a_rehearsal_that_went_through_overrides_a_prediction(judge):
     assert verdict.problems == {} and "Predicted" in verdict.text("model.context")
     assert {verdict.status(f"model.{name}") for name in ("weights", "tokenizer", "attention", "kernels")} == {"pass"}
     partial = judge({"played": EVERY_STEP[:2], "unplayed": [{"step": "config", "why": "A gap."}]}, **too_long)
-    assert (list(partial.problems), partial.status("model.weights")) == (["model.context"], "skip")
+    assert list(partial.problems) == ["model.context"] and "vLLM's loader" not in partial.text("model.weights")
 
 
 def test_memory_is_judged_by_the_rehearsals_figures(judge, miniature):

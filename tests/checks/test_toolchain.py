@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from ..support.hardware import A2, B200, GB10, H100, RTX_5090, T4
@@ -144,3 +147,34 @@ def test_tritons_ptxas(machine):
     verdict = machine.with_gpus(GB10, "13.0").judge()
     assert verdict.problems == {"toolchain.nvcc": "fail ptxas-too-old"}
     assert machine.apply(verdict.commands("toolchain.nvcc")[0]).judge().problems == {}
+
+
+def test_a_ninja_that_a_start_by_path_leaves_off_path(miniature):
+    """As in a systemd unit, which activates nothing."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", miniature.folder / "env"], check=True)
+    folder = miniature.folder / "env/bin"
+    (miniature.bin / "ninja").rename(folder / "ninja")
+    (folder / "vllm").write_text(f"#!{folder}/python\n")
+    (folder / "vllm").chmod(0o755)
+    launch = ["--", folder / "vllm", "serve", "a/b"]
+    miniature.env[SAMPLER] = "1"
+    verdict = miniature.judge(*launch)
+    assert verdict.problems == {"toolchain.compiler": "fail ninja-missing"}
+    assert miniature.judge("--python", folder / "python", "--", "vllm", "serve", "a/b").problems == {}
+    assert miniature.apply(verdict.commands("toolchain.compiler")[0]).judge(*launch).problems == {}
+
+
+def test_pips_toolkit_has_no_runtime_that_the_linker_finds(miniature):
+    root = miniature.folder / "cuda-12.9"
+    (root / "lib").mkdir()
+    link = ["c++", "-shared", "-xc++", "/dev/null", "-o"]
+    miniature.run(*link, root / "lib/libcudart.so.12")
+    as_flashinfer_does = [*link, "kernel.so", f"-L{root}/lib64", "-lcudart"]
+    assert miniature.judge().problems == {}
+    miniature.env[SAMPLER] = "1"
+    verdict = miniature.judge()
+    assert verdict.problems == {"toolchain.cuda_home": "fail cudart-unlinkable"}
+    assert "cannot find -lcudart" in miniature.run(*as_flashinfer_does).stderr
+    miniature.env["PATH"] += ":/bin"
+    assert miniature.apply(verdict.commands("toolchain.cuda_home")[0]).judge().problems == {}
+    assert miniature.run(*as_flashinfer_does).returncode == 0

@@ -153,3 +153,13 @@ def test_list_and_describe(machine):
 
 def test_the_manual_in_docs_is_current(machine):
     assert (REPOSITORY / "docs/checks.md").read_text() == machine.doctor("list", "--markdown").stdout
+
+
+@pytest.mark.parametrize(
+    "command", [["snapshot", "-o", "-"], ["list"], ["describe", "gpu.arch"]], ids=lambda words: words[0]
+)
+def test_output_that_cannot_be_written_is_no_success(healthy, command):
+    with open("/dev/full", "w") as full:
+        options = {"capture_output": False, "stdout": full, "stderr": subprocess.PIPE}
+        finished = healthy.run(healthy.python, "-m", "vllm_doctor", *command, **options)
+    assert finished.returncode == 2 and "No space left" in finished.stderr

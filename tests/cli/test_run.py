@@ -1,6 +1,7 @@
 """`run -- LAUNCH` as a container's entry point."""
 
 import json
+import os
 import re
 import shlex
 import signal
@@ -180,3 +181,31 @@ def test_the_manuals_examples_start_vllm(gate):
         assert gate.run(*command).stdout == "started serve Qwen/Qwen3-8B --max-model-len 8192\n"
         blocked = gate.run(*command, "-tp", "2").returncode
         assert [blocked] == job["spec"]["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"]
+
+
+def test_a_line_in_one_word_is_run_as_it_was_judged(gate):
+    (gate.bin / "sh").symlink_to("/bin/sh")
+    finished = gate.doctor("run", "--", "vllm serve m")
+    assert (finished.returncode, finished.stdout) == (7, "started serve m\n")
+    installs.program(gate.bin / "my server", "exit 8")
+    assert gate.doctor("run", "--", gate.bin / "my server").returncode == 8
+
+
+@pytest.mark.wheels
+def test_the_slurm_recipe_gives_each_node_a_launch_that_passes(stock):
+    machine = stock("0.35.0", [H100] * 8, "13.2")
+    recipe = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/cluster.md").read_text(), re.S)[-1]
+    installs.program(machine.bin / "scontrol", "echo node0; echo node1")
+    installs.program(machine.bin / "hostname", 'echo "node$SLURM_NODEID"')
+    installs.program(machine.bin / "srun", 'shift; for id in 0 1; do SLURM_NODEID=$id VLLM_HOST_IP=node$id "$@"; done')
+    command = shlex.join(map(str, [sys.executable, "-m", "vllm_doctor"]))
+    installs.program(machine.bin / "vllm-doctor", f'exec {command} "$@"')
+    (machine.bin / "vllm").symlink_to(machine.engine_python.with_name("vllm"))
+    write_model(machine.cwd / "big", SMALL)
+    machine.env["PATH"] += ":/usr/bin:/bin"
+    finished = machine.run(
+        "sh", "-ec", recipe.replace("/models/big", "big"), env={"PREFLIGHT_SKIP": "host.shm,host.memory"}
+    )
+    assert (finished.returncode, sorted(os.listdir(machine.cwd / "facts"))) == (0, ["node0.json", "node1.json"]), (
+        finished.stdout
+    )

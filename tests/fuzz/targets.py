@@ -64,7 +64,7 @@ def safetensors(data):
     """The first byte chooses whether the header's length is put right, as a mutation seldom keeps it."""
     header, _, body = data[1:].partition(b"\xff")
     _file(len(header).to_bytes(8, "little") + header + body if data[:1] == b"=" else data, "model.safetensors")
-    read_checkpoint(_scratch().name, "auto", Layout(2, True))
+    read_checkpoint(_scratch().name, "auto", Layout(2, True), lambda sign: len(data) % 2 == 0)
 
 
 @functools.cache
@@ -87,7 +87,7 @@ def snapshot(data):
     except ValueError:
         return
     policy = Policy(_registry(), Choices())
-    _is_text(report_of(facts, results_of(facts, _registry(), policy, Deadline(9), {}), policy))
+    _is_text(report_of(facts, results_of(facts, _registry(), policy, Deadline(9), {}), _registry(), policy))
 
 
 @functools.cache

@@ -134,6 +134,8 @@ MESSAGES = [
     ("host.disk folder-unwritable", "OSError: [Errno 30] Read-only file system: '/root/.cache'"),
     ("host.port port-taken", "OSError: [Errno 98] Address already in use"),
     ("host.port address-unusable", "OSError: [Errno 99] Cannot assign requested address"),
+    ("host.user user-without-name", "KeyError: 'getpwuid(): uid not found: 1000680000'"),
+    ("host.platform needs-pinned-memory", "RuntimeError: UVA is not available"),
     ("host.limits too-few-files", "zmq.error.ZMQError: Too many open files"),
     ("host.limits too-few-tasks", "RuntimeError: can't start new thread"),
     ("host.limits memlock-too-low", "NCCL WARN Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory"),

@@ -33,6 +33,8 @@ from ..support.models import SMALL, write_model
         "python -m vllm.entrypoints.openai.api_server m -tp 2",
         "env -u A B=1 vllm serve m -tp 2",
         "exec nohup nice -n 5 tini -g -- vllm serve m -tp 2",
+        "timeout -s INT --foreground 1.5h taskset -c 0-3,8 vllm serve m -tp 2",
+        "taskset 0xff chrt -f 10 ionice -c 2 -n7 vllm serve m -tp 2",
         "uv run --frozen --project p vllm serve m -tp 2",
         "uv run -m vllm.entrypoints.openai.api_server m -tp 2",
         "sh -c 'exec vllm serve m -tp 2 2>&1 | tee log'",

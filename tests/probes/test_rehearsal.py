@@ -35,7 +35,7 @@ def why_unjudged(verdict):
 
 def test_without_the_option_nothing_is_run(miniature):
     verdict = miniature.serve(checkpoints.TINY)
-    assert (verdict.status("launch.rehearsal"), verdict.status("model.weights")) == ("skip", "skip")
+    assert verdict.status("launch.rehearsal") == "skip"
     assert (verdict.problems, verdict.document["unjudged"]) == ({}, [])
 
 
@@ -95,7 +95,9 @@ def test_no_port_is_taken_and_no_peer_is_reached(rehearse):
 
 def test_a_hang_ends_at_the_deadline_and_leaves_nothing(rehearse, miniature, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
-    verdict = rehearse("import time; time.sleep(600)", options=["--timeout", "4"], TMPDIR=str(scratch))
+    verdict = rehearse(
+        "import time; time.sleep(600)", options=["--timeout", "4"], TMPDIR=str(scratch), VLLM_RPC_BASE_PATH="/tmp"
+    )
     assert "parsing the arguments" in why_unjudged(verdict)
     assert verdict.document["unjudged"][0]["how"] == "a longer --timeout"
     alive = [each for each in psutil.process_iter(["cmdline"]) if str(scratch) in " ".join(each.info["cmdline"] or ())]

@@ -17,6 +17,7 @@ from ..support.machine import REPOSITORY
 
 def test_each_sign_has_one_search_and_gives_a_fact_that_exists():
     code = "".join(path.read_text() for path in (REPOSITORY / "vllm_doctor").rglob("*.py"))
+    code += (REPOSITORY / "checks/launch.toml").read_text()
     assert len(table()) == sum(isinstance(keys, dict) for group in known("signs").values() for keys in group.values())
     for name, sign in table().items():
         fact, field, *member = re.split("[.:]", sign.gives)

@@ -91,6 +91,9 @@ ENVIRONMENTS = {
     "NCCL downgraded": (
         swapped(MIDDLE, "nvidia-nccl-cu12==2.18.1"), None, "install.libraries library-too-old", "undefined symbol: nccl"
     ),
+    "NCCL written over by its twin": (
+        swapped(NEW, "nvidia-nccl-cu12==2.18.1"), None, "install.libraries library-too-old", "undefined symbol: nccl"
+    ),
     "nvJitLink downgraded": (
         swapped(OLD, "nvidia-nvjitlink-cu12==12.1.105"), None, "install.libraries library-too-old", "nvJitLink"
     ),
@@ -116,6 +119,7 @@ def test_we_agree_with_the_loader(stock, engine, name):
     [
         ("flashinfer-cubin==0.5.2", "flashinfer", "flashinfer-mismatch", "does not match"),
         ("torchvision==0.21.0", "torchvision", "torchvision-mismatch", "torchvision::nms does not exist"),
+        ("tokenizers==0.23.1", "transformers", "transformers-refuses", "is required for a normal functioning"),
         ("numpy==2.3.5", "numba", "numpy-too-new", "Numba needs NumPy 2.2 or less"),
     ],
 )

@@ -9,7 +9,6 @@ from collections import Counter
 
 import pytest
 
-from vllm_doctor.pipeline.registry import Registry
 from vllm_doctor.probes.binaries import read_library
 
 from ..support import provision
@@ -50,8 +49,7 @@ def test_verdicts(stock, version, gpu, cuda, problems):
             r["id"] for r in verdict.document["results"] if "No launch" not in r["summary"] and r["status"] == "skip"
         }
         of_a_cluster = {"cluster.nodes", "cluster.consistency", "cluster.network"}
-        rehearsed = Registry().ids(lambda check: "rehearsal" in check.needs)
-        assert skipped == {"process.fork", "process.main_guard", "runtime.deep", *of_a_cluster, *rehearsed}
+        assert skipped == {"process.fork", "process.main_guard", "runtime.deep", "launch.rehearsal", *of_a_cluster}
 
 
 def test_pascal_has_code_in_torch_and_none_in_vllm(stock):

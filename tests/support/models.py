@@ -273,6 +273,13 @@ LLAMA_W4A16 = compressed(LLAMA_8B, {"num_bits": 4, "type": "int", "strategy": "g
 GLM_MOE_FP8 = compressed(GLM_MOE, FP8, FP8_ACTIVATIONS)
 
 
+SMALLEST_TOKENIZER = {
+    "version": "1.0",
+    "added_tokens": [],
+    "model": {"type": "WordLevel", "vocab": {"?": 0, "<think>": 1, "</think>": 2}, "unk_token": "?"},
+}
+
+
 def tensors_of(config):
     """Names, dtypes and shapes. Experts are stored fused, so that the headers stay small."""
     text = config.get("text_config", config)
@@ -321,6 +328,9 @@ def write_safetensors(path, tensors):
 def write_model(folder, config, shards=4, tensors=None):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config, indent=2))
+    (folder / "tokenizer.json").write_text(json.dumps(SMALLEST_TOKENIZER))
+    if "vision_config" in config and tensors is None:
+        (folder / "preprocessor_config.json").write_text("{}")
     items, weight_map = list((tensors or tensors_of(config)).items()), {}
     for index in range(shards):
         name = f"model-{index + 1:05}-of-{shards:05}.safetensors"

@@ -29,7 +29,10 @@ from .machine import REPOSITORY
 
 PACKAGES = ("vllm", "transformers", "flashinfer")
 # Every other fact is gathered once for a launch.
-READ_FROM_SOURCE = ("install", "source", "engine", "environment", "launch", "model", "support", "packages", "port")
+READ_FROM_SOURCE = (
+    *("install", "source", "engine", "environment", "launch", "model", "support", "packages", "port"),
+    *("tokenizer", "adapters", "draft", "attention", "features", "pinning"),
+)
 NO_TOOLKIT, HALF_TAKEN = "CUDA_HOME=/nowhere", "STANDIN_USED_MIB=40000"
 ROPE = '{"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}'
 # GPUs, and a launch. On each release, those that its stock install does not fail are the healthy ones.
@@ -37,7 +40,7 @@ LAUNCHES = (
     (H100, "small --compilation-config.mode 0 --max-model-len auto --enforce-eager -O0"),
     (H100, "--enforce-eager --trust-remote-code small --served-model-name a b --api-key c --port 0 --dtype half"),
     (H100, "--model small --disable-prefix-caching --max-num-batched-tokens 8k --kv-cache-memory-bytes 4G"),
-    (H100, "small --config nested.yaml --max-model-len 1K --limit-mm-per-prompt.image 0 --middleware a.b"),
+    (H100, "small --config nested.yaml --max-model-len 1K --limit-mm-per-prompt.image 0 --middleware json.b"),
     (H100, "small --config plain.yaml --no-enable-prefix-caching --headless --api-server-count 0"),
     (H100, "small --limit-mm-per-prompt image=2 -O3 --max-model-len 1k"),
     (H100, "small --enable-auto-tool-choice --tool-call-parser hermes --reasoning-parser qwen3 --load-format dummy"),
@@ -46,6 +49,10 @@ LAUNCHES = (
     (H100, f"{HALF_TAKEN} small"),
     (H100, f"{HALF_TAKEN} small --no-enable-extensible-kv-cache"),
     (H100, f"CUDA_VISIBLE_DEVICES={hardware.uuid(0)} qwen3_vl --max-model-len 8k"),
+    (
+        H100,
+        """small --enable-lora -cc.cudagraph_mode=piecewise --speculative-config '{"method": "ngram", "num_speculative_tokens": 2}'""",
+    ),
     (H100, "qwen3_yarn --max-model-len 128K"),
     (H100, f"""qwen_7b --max-model-len 128K --hf-overrides '{{"rope_parameters": {ROPE}}}'"""),
     (H100, "phi3_long --max-model-len 128K --kv-cache-dtype fp8"),
@@ -135,7 +142,7 @@ class Release:
         probes = {name: probe if name in again else kept(name) for name, probe in self._registry.probes.items()}
         with self._on_the_machine(env):
             found, policy = collect(probes, probes, subject, Deadline(60)), Policy(self._registry, Choices())
-            return report_of(found, results_of(found, self._registry, policy, Deadline(60), {}), policy)
+            return report_of(found, results_of(found, self._registry, policy, Deadline(60), {}), self._registry, policy)
 
     @contextlib.contextmanager
     def changed(self, change):

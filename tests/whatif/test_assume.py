@@ -112,3 +112,10 @@ def test_a_snapshot_is_judged_for_another_driver(healthy):
 def test_wrong_usage(machine, options, message):
     finished = machine.install(installs.MIDDLE).doctor(*options)
     assert finished.returncode == 2 and message in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("driver", "cuda"), [("595.71", "13.2)"), ("610.57.04", "13.3)"), ("616", "13.4)"), ("700", "13.5 or later)")]
+)
+def test_a_later_driver_has_a_later_cuda(healthy, driver, cuda):
+    assert f"(CUDA {cuda}" in healthy.judge("--assume-driver", driver).document["host"]

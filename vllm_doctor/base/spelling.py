@@ -22,7 +22,8 @@ def meant(word: str, choices: Iterable[str]) -> str | None:
         if [*filter(str.isdigit, ours)] != [*filter(str.isdigit, theirs)]:
             return "".join(ours) == "".join(theirs)
         if len(ours) != len(theirs):
-            return likeness("".join(ours), "".join(theirs)) >= 0.9
+            lacks_a_word = any(ours == theirs[:at] + theirs[at + 1 :] for at in range(len(theirs)))
+            return lacks_a_word or likeness("".join(ours), "".join(theirs)) >= 0.9
         return all(
             a.startswith(b) or b.startswith(a) or likeness(a, b) >= 0.66 for a, b in zip(ours, theirs, strict=True)
         )

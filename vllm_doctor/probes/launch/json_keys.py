@@ -55,7 +55,7 @@ class JsonKeys:
     def _class(self, name: str) -> _Class | None:
         module = self._fields.source_of(name)
         body = definition(module, name)
-        decorators = module[: module.find(body)].rpartition("\n\n\n")[2]
+        decorators = module[: module.find(body)].rpartition("\n\n")[2]
         if not body.startswith(f"class {name}:") or "@" not in decorators or "from_cli(" in body:
             return None
         by_default = not re.search("@dataclass|extra=", decorators) and bool(self._signs.found("forbids-keys"))

@@ -10,6 +10,7 @@ from ..source.signs import Signs, table
 
 _MODELS = "model_executor/models"
 _POOLING_SIGNS = ("embedding-models", "cross-encoders", "late-interaction-models", "reward-models", "classifiers")
+_INTERFACE_SIGNS = {"pipeline": ("pipeline-base", "pipeline-attribute"), "lora": ("lora-base", "lora-attribute")}
 _PLAIN_BASES = ("nn.Module", "torch.nn.Module", "Protocol", "Generic", "ABC")
 _SHARED_MODULES = ("utils", "interfaces", "interfaces_base", "vision", "module_mapping", "registry")
 _MAX_DEPTH = 6
@@ -66,8 +67,8 @@ class Architectures:
 
     def supports(self, name: str, feature: Literal["pipeline", "lora"]) -> bool | None:
         """Whether its class derives from that interface; None if one of its bases cannot be found."""
-        words = self._signs.word(f"{feature}-base"), self._signs.word(f"{feature}-attribute")
-        return self._derives(self.entries[name].module, self.entries[name].class_name, *words)
+        interface, attribute = map(self._signs.word, _INTERFACE_SIGNS[feature])
+        return self._derives(self.entries[name].module, self.entries[name].class_name, interface, attribute)
 
     def source_of(self, name: str) -> str:
         return self._module(self.entries[name].module)
