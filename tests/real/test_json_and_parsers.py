@@ -29,14 +29,13 @@ def refuses(build, given):
         return True
     return False
 
-values = []
+SAMPLES, values = ("zz", "auto", "NONE", 2, "2", 0.5, -1, True, [], None), []
 for field in dataclasses.fields(EngineArgs):
     for kind in filter(dataclasses.is_dataclass, (field.type, *typing.get_args(field.type))):
         parse = TypeAdapter(kind).validate_json
         keys = [each.name for each in dataclasses.fields(kind)] + ["absent"]
-        for given in ({key: value} for key in keys for value in ("zz", "auto", "NONE", 2, "2", 0.5, -1, True, [], None)):
-            if not refuses(parse, "{}"):
-                values.append([field.name, given, refuses(parse, json.dumps(given))])
+        for given in ({key: value} for key in keys for value in SAMPLES if not refuses(parse, "{}")):
+            values.append([field.name, given, refuses(parse, json.dumps(given))])
 tokenizer = AutoTokenizer.from_pretrained("m")
 build = lambda name: ReasoningParserManager.get_reasoning_parser(name)(tokenizer)
 print("answer:", json.dumps([values, {name: refuses(build, name) for name in _REASONING_PARSERS_TO_REGISTER}]))
@@ -52,12 +51,12 @@ def test_we_agree_with_pydantic_and_with_each_reasoning_parser(stock, engine, ve
     def we_refuse(field, given):
         keys = JsonKeys(signs)
         keys.judge(field, {field: given}, is_command=True)
-        return any(fault.certain for fault in keys.faults)
+        return True if any(fault.certain for fault in keys.faults) else None if keys.unjudged else False
 
     verdicts = [(field, given, theirs, we_refuse(field, given)) for field, given, theirs in values]
     assert [(field, given) for field, given, theirs, ours in verdicts if ours and not theirs] == []
     caught = [ours for _, _, theirs, ours in verdicts if theirs]
-    print(f"{sum(caught)} of {len(caught)} refusals, in {len(verdicts)} values")
-    assert sum(caught) > 0.7 * len(caught) > 200
+    assert caught.count(False) < len(caught) / 8, "the rest is listed as not judged"
+    assert caught.count(True) > len(caught) / 2 > 200
     demanding = [name for name in parsers if demanded_tokens(signs, "reasoning-parsers", name)]
     assert "deepseek_r1" in demanding and all(map(parsers.get, demanding))

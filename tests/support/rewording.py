@@ -35,6 +35,7 @@ READ_FROM_SOURCE = (
 )
 NO_TOOLKIT, HALF_TAKEN = "CUDA_HOME=/nowhere", "STANDIN_USED_MIB=40000"
 ROPE = '{"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}'
+BY_LOOKUP = '{"method": "ngram", "num_speculative_tokens": 2}'
 # GPUs, and a launch. On each release, those that its stock install does not fail are the healthy ones.
 LAUNCHES = (
     (H100, "small --compilation-config.mode 0 --max-model-len auto --enforce-eager -O0"),
@@ -51,7 +52,7 @@ LAUNCHES = (
     (H100, f"CUDA_VISIBLE_DEVICES={hardware.uuid(0)} qwen3_vl --max-model-len 8k"),
     (
         H100,
-        """small --enable-lora -cc.cudagraph_mode=piecewise --speculative-config '{"method": "ngram", "num_speculative_tokens": 2}'""",
+        f"small --enable-lora -cc.cudagraph_mode=piecewise --speculative-config '{BY_LOOKUP}'",
     ),
     (H100, "qwen3_yarn --max-model-len 128K"),
     (H100, f"""qwen_7b --max-model-len 128K --hf-overrides '{{"rope_parameters": {ROPE}}}'"""),

@@ -17,6 +17,10 @@ def meant(word: str, choices: Iterable[str]) -> str | None:
     def likeness(one: str, other: str) -> float:
         return difflib.SequenceMatcher(None, one, other).ratio()
 
+    def is_short_for(short: str, long: str) -> bool:
+        letters = iter(long)
+        return long.startswith(short[:3]) and all(letter in letters for letter in short)
+
     def is_slip(choice: str) -> bool:
         ours, theirs = (re.findall(r"[a-z]+|\d+", text) for text in (word, choice))
         if [*filter(str.isdigit, ours)] != [*filter(str.isdigit, theirs)]:
@@ -25,7 +29,8 @@ def meant(word: str, choices: Iterable[str]) -> str | None:
             lacks_a_word = any(ours == theirs[:at] + theirs[at + 1 :] for at in range(len(theirs)))
             return lacks_a_word or likeness("".join(ours), "".join(theirs)) >= 0.9
         return all(
-            a.startswith(b) or b.startswith(a) or likeness(a, b) >= 0.66 for a, b in zip(ours, theirs, strict=True)
+            is_short_for(a, b) or is_short_for(b, a) or likeness(a, b) >= 0.66
+            for a, b in zip(ours, theirs, strict=True)
         )
 
     word, by_lower = word[:200].lower(), {choice.lower(): choice for choice in choices}

@@ -14,13 +14,14 @@ from .values import Refused, hold_within
 _MAX_KEYS, _MAX_DEPTH = 200, 4
 _SWITCH_WORDS = ("0", "off", "f", "false", "n", "no", "1", "on", "t", "true", "y", "yes", "0.0", "1.0")
 _DEFAULT_LOADER_FORMATS = (None, "auto", "hf", "safetensors", "mistral", "pt", "npcache")
+_BY_ANOTHER_READER = "--attention-config.backend"
 _LOADER = "model_loader_extra_config"
 # Flags that are declared as a bare dict, and become this class later.
 _BUILT_LATER = {"speculative_config": ("SpeculativeConfig", "builds-speculation")}
 
 
 class _Class(NamedTuple):
-    """`validated` are the fields that its own code sees first."""
+    """`validated` are the fields that its own code sees first, or that it works out by itself."""
 
     name: str
     module: str
@@ -61,8 +62,9 @@ class JsonKeys:
         by_default = not re.search("@dataclass|extra=", decorators) and bool(self._signs.found("forbids-keys"))
         validators = re.findall(r"@field_validator\(([^)]*)\)", body)
         keys = re.findall(r"\n    (\w+): ", "".join(body.split('"""')[::2]))
-        sees_all = re.search(r"@model_validator\(\s*mode=.(before|wrap)", body)
-        validated = keys if sees_all else re.findall(r'"(\w+)"', " ".join(validators))
+        sees_all = re.search(r"@model_validator\(\s*mode=.(before|wrap)|@field_validator\(\s*.\*", body)
+        derived = re.findall(r"\n    (\w+): [^\n]*= [fF]ield\([^)]*init=False", body)
+        validated = keys if sees_all else [*re.findall(r'"(\w+)"', " ".join(validators)), *derived]
         return _Class(name, module, body, keys, validated, by_default or 'extra="forbid"' in decorators)
 
     def _against(self, name: str, path: str, given: Mapping[Any, object], depth: int) -> None:
@@ -98,7 +100,11 @@ class JsonKeys:
         try:
             if nested and isinstance(value, Mapping):
                 self._against(nested[1], path, value, depth + 1)
-            elif value is not None and not (annotation and _is_understood(owner, key, annotation, value)):
+            elif (
+                value is not None
+                and path != _BY_ANOTHER_READER
+                and not (annotation and _is_understood(owner, key, annotation, value))
+            ):
                 self.unjudged.append(path)
         except Refused as expected:
             shown = f", not '{value}'" if re.fullmatch(r"[\w.-]{1,40}", str(value)) else ""
@@ -133,6 +139,10 @@ def _has_type(kinds: set[str], annotation: Annotation, value: object) -> bool:
         raise Refused("true or false")
     if kinds == {"list"} and not isinstance(value, list | tuple | set):
         raise Refused("a list")
+    if kinds == {"str"} and not isinstance(value, str):
+        raise Refused("text")
+    if kinds in ({"dict"}, {"config"}) and isinstance(value, str | int | float | list):
+        raise Refused("an object")
     if kinds and kinds <= {"int", "float"}:
         try:
             number = float(value if isinstance(value, int | float | str) else "")
@@ -141,7 +151,11 @@ def _has_type(kinds: set[str], annotation: Annotation, value: object) -> bool:
         if kinds == {"int"} and number % 1:
             raise Refused("a whole number")
         hold_within(number, annotation.bounds)
-    return not (isinstance(value, Mapping) and value)
+    return (
+        f"={value}" in kinds
+        or (kinds <= {"bool", "int", "float", "str", "list"} and not isinstance(value, Mapping))
+        or value == {}
+    )
 
 
 def _members(module: str, annotation: str) -> dict[str, str]:

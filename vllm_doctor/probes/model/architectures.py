@@ -68,7 +68,11 @@ class Architectures:
     def supports(self, name: str, feature: Literal["pipeline", "lora"]) -> bool | None:
         """Whether its class derives from that interface; None if one of its bases cannot be found."""
         interface, attribute = map(self._signs.word, _INTERFACE_SIGNS[feature])
-        return self._derives(self.entries[name].module, self.entries[name].class_name, interface, attribute)
+        module, class_name, _ = self.entries[name]
+        # The classes that wrap Transformers' models are in a package, and share one base.
+        if feature == "lora" and interface in definition(self._tree.read(f"{_MODELS}/{module}/base.py"), "Base"):
+            return True
+        return self._derives(module, class_name, interface, attribute)
 
     def source_of(self, name: str) -> str:
         return self._module(self.entries[name].module)
