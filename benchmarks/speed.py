@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support import hardware, installs, models, provision, scenarios
+from tests.support import checkpoints, hardware, installs, models, provision, scenarios
 from tests.support.machine import REPOSITORY
 
 from .measuring import evict, memory, timed
@@ -44,6 +44,13 @@ def many_experts(folder, shards):
     return models.write_model(folder, models.quantized(models.QWEN3_MOE, "fp8"), shards, tensors)
 
 
+def linkable_toolkit(pips, folder):
+    (folder / "lib64").mkdir(parents=True)
+    for name, target in {"bin": "bin", "include": "include", "lib64/libcudart.so": "lib/libcudart.so.13"}.items():
+        (folder / name).symlink_to(pips / target)
+    return folder
+
+
 def cases(scratch) -> Iterator[Case]:
     python, site = provision.vllm_python(RELEASE), provision.vllm_site(RELEASE)
     compiled, plain, packages = scratch / "compiled", scratch / "plain", scratch / "packages"
@@ -55,7 +62,7 @@ def cases(scratch) -> Iterator[Case]:
         "HOME": str(scratch),
         "PATH": f"{scratch}:{python.parent}:/usr/bin:/bin",
         "LD_LIBRARY_PATH": str(hardware.build_driver(scratch / "driver")),
-        "CUDA_HOME": str(site / "nvidia/cu13"),
+        "CUDA_HOME": str(linkable_toolkit(site / "nvidia/cu13", scratch / "cuda")),
         "PYTHONPATH": str(compiled),
         "XDG_CACHE_HOME": str(scratch),
     }
@@ -76,7 +83,7 @@ def cases(scratch) -> Iterator[Case]:
     def gate(model):
         return [*doctor, "--require", "launch,model,host", "--", "vllm", "serve", model, *FLAGS]
 
-    full = gate(models.write_model(scratch / "dense", models.LLAMA_70B, shards=30))
+    full = gate(checkpoints.write(scratch / "dense", models.LLAMA_70B, shards=30))
     yield Case("**the full gate**", full, env)
     yield fresh("**the same with no cache**", full)
     yield fresh("with no cache and no bytecode", full, {"PYTHONPATH": str(plain), "PYTHONDONTWRITEBYTECODE": "1"})

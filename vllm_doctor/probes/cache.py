@@ -19,7 +19,7 @@ from ..formats.binary import BinaryFile, FormatError
 T = TypeVar("T")
 
 MAX_BYTES = 2**20
-_MAX_ENTRIES = 256
+_MAX_ENTRIES = 1024
 # How long a cache on a stalled mount may hold a run up, and what share of its time.
 _PATIENCE, _SHARE = 1.0, 0.1
 # Some file systems keep times to two seconds, so a file this new may change again unseen.
@@ -70,6 +70,14 @@ def fingerprint(file: BinaryFile) -> str | None:
     """Differs once the file does. None for a file that may still be being written."""
     identity = _identity(file.status)
     return identity and f"{identity}:{zlib.crc32(file.read(0, min(file.size, _SAMPLE_BYTES))):x}"
+
+
+def identity_of(path: str) -> str | None:
+    """The same, without opening the file. A missing one has an identity too."""
+    try:
+        return _identity(os.stat(path))
+    except (OSError, ValueError):
+        return "absent"
 
 
 def _patience(deadline: Deadline) -> float:

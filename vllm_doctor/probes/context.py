@@ -73,7 +73,7 @@ class Context:
         return signs.has(sign) if signs else True
 
     def signs_of(self, package: str, folder: str, version: str | None) -> Signs:
-        return self._signs.setdefault(package, Signs(package, SourceTree(folder), version))
+        return self._signs.setdefault(package, Signs(package, SourceTree(folder), version, self.cache))
 
     def lost_signs(self) -> tuple[LostSign, ...]:
         return tuple(sorted(sign for signs in [*self._signs.values()] for sign in [*signs.lost.values()]))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -44,23 +45,35 @@ def packages(context: Context) -> Packages:
     watched = {*requirements, *_NAMED, *(name for name, _, _ in requirements.get("vllm", ()))}
     stale = _stale(context, installed)
     found = {name: distribution.version for name, distribution in installed.items()}
-    return Packages(
+
+    def compared() -> Packages:
+        unmet = (
+            each for owner, listed in requirements.items() for each in _violations(context, owner, listed, installed)
+        )
+        refused = (violation("transformers", name, wanted, found[name]) for name, wanted in tested)
+        return Packages(
+            {},
+            violations=tuple(each for each in unmet if each.package not in duplicates),
+            pairs=tuple(installed_pairs(found)),
+            refused_at_import=tuple(each for each in refused if each and each.package not in duplicates),
+        )
+
+    # Comparing versions takes longer, with its imports, than all the reading.
+    python, tested = context.facts.interpreter, _tested_by_transformers(context, found)
+    inputs = repr(
+        (python.version, python.machine, requirements, tested, sorted(found.items()), sorted(duplicates))
+    ).encode(errors="replace")
+    comparison = context.cache.remember(
+        Packages, ["versions", f"{zlib.crc32(inputs):x}:{zlib.adler32(inputs):x}"], compared
+    )
+    return comparison._replace(
         versions={name: found[name] for name in _NAMED if name in found},
         torch_pin=next((wanted for name, wanted, _ in requirements.get("vllm", ()) if name == "torch"), None),
-        violations=tuple(
-            each
-            for owner, listed in requirements.items()
-            for each in _violations(context, owner, listed, installed)
-            if each.package not in duplicates
-        ),
         duplicates={name: both for name, both in duplicates.items() if name in watched and len(set(both)) > 1},
-        pairs=tuple(filter(signs.has, installed_pairs(found))),
+        pairs=tuple(filter(signs.has, comparison.pairs)),
         stale_flashinfer=stale,
         flashinfer_refuses_stale=bool(stale) and _refuses_stale(context, found["flashinfer-python"]),
         twins=_twins(found),
-        refused_at_import=tuple(
-            each for each in _refused_by_transformers(context, found) if each.package not in duplicates
-        ),
     )
 
 
@@ -69,18 +82,14 @@ def _twins(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(stem for stem, count in stems.items() if count > 1)
 
 
-def _refused_by_transformers(context: Context, found: Mapping[str, str]) -> Iterator[Violation]:
+def _tested_by_transformers(context: Context, found: Mapping[str, str]) -> list[tuple[str, str]]:
     folder = context.facts.interpreter.packages.get("transformers")
     if not folder or "transformers" not in found:
-        return
+        return []
     signs = context.signs_of("transformers", folder, found["transformers"])
     # It compares pre-releases and local builds by rules of its own.
-    tested = {
-        name: found[name] for name in signs.found("tested-at-import") if re.fullmatch(r"[\d.]+", found.get(name, ""))
-    }
-    for name, wanted in signs.found("required-versions"):
-        if name in tested and (unmet := violation("transformers", name, wanted, tested[name])):
-            yield unmet
+    tested = {name for name in signs.found("tested-at-import") if re.fullmatch(r"[\d.]+", found.get(name, ""))}
+    return [(name, wanted) for name, wanted in signs.found("required-versions") if name in tested]
 
 
 def _refuses_stale(context: Context, version: str) -> bool:

@@ -23,7 +23,8 @@ def summary(tensors: Iterable[Tensor], complete: bool, layers: int | None) -> Te
         if "mtp" in name or "nextn" in name or name.endswith("eh_proj.weight"):
             has_mtp = True
         elif (name in shapes or len(shapes) < _MAX_NAMES) and not (layer and layers and int(layer[1]) >= layers):
-            shape = tuple(size for size in tensor.shape[:8] if type(size) is int and abs(size) < _LARGEST)
-            shapes[name] = min(shape, shapes.get(name, shape))
             counts[name] += 1
+            if name not in shapes or [*shapes[name]] != tensor.shape:
+                shape = tuple(size for size in tensor.shape[:8] if type(size) is int and abs(size) < _LARGEST)
+                shapes[name] = min(shape, shapes.get(name, shape))
     return Tensors(shapes, dict(counts), tuple(sorted(numbers)), complete and len(shapes) < _MAX_NAMES, has_mtp)

@@ -9,6 +9,7 @@ from ...base import versions
 from ...base.knowledge import known
 from ...facts import LostSign
 from ...formats.python_source import assignment, definition, listed_names
+from ..cache import Cache
 from .tree import SourceTree
 
 # The oldest release of each package that the table was measured on.
@@ -54,18 +55,21 @@ def table() -> dict[str, Sign]:
 class Signs:
     """A sign is present, absent because this release never had it, or lost. Asking notes a loss in `lost`."""
 
-    def __init__(self, package: str, tree: SourceTree, version: str | None) -> None:
-        self.package, self.tree, self._version = package, tree, version
+    def __init__(self, package: str, tree: SourceTree, version: str | None, cache: Cache | None = None) -> None:
+        self.package, self.tree, self._version, self._cache = package, tree, version, cache or Cache()
+        self._outcomes: dict[str, dict[str, Any]] = {}
         self.lost: dict[str, LostSign] = {}
         self._sightings: dict[str, Sighting] = {}
 
     def has(self, name: str) -> bool:
         """A lost sign counts as there, since most often only its words have changed."""
-        return self.peek(name).whole or self.miss(name)
+        outcome = self._outcome(name)
+        return bool(outcome["whole"] or (outcome["lost"] and self._note_loss(name)))
 
     def found(self, name: str) -> Sequence[Any]:
         """What the sign's search gives; nothing, unless that is all."""
-        return self.peek(name).matches if self.has(name) and self.peek(name).whole else ()
+        matches = self._outcome(name)["matches"] if self.has(name) else ()
+        return [tuple(each) if isinstance(each, list) else each for each in matches]
 
     def word(self, name: str) -> str:
         """The sign's text, to look for it in another file."""
@@ -87,11 +91,31 @@ class Signs:
 
     def miss(self, name: str) -> bool:
         """Takes the sign as not found, and says whether that makes it lost."""
-        sign = table()[name]
-        # Of a list that is there but not understood, no release is excused.
-        if is_lost := bool(self.peek(name).matches) or self._is_among(sign.releases):
-            self.lost[name] = LostSign(self.package, name, sign.gives, sign.only_hides)
-        return is_lost
+        return self._would_be_lost(name) and self._note_loss(name)
+
+    def _would_be_lost(self, name: str) -> bool:
+        """Of a list that is there but not understood, no release is excused."""
+        return bool(self.peek(name).matches) or self._is_among(table()[name].releases)
+
+    def _note_loss(self, name: str) -> bool:
+        self.lost[name] = LostSign(self.package, name, table()[name].gives, table()[name].only_hides)
+        return True
+
+    def _outcome(self, name: str) -> dict[str, Any]:
+        """Through the cache, which spares a run the files, the patterns and the import of `packaging`."""
+
+        def search() -> dict[str, Any]:
+            _, matches, whole = self.peek(name)
+            return {
+                "whole": whole,
+                "matches": matches if whole else [],
+                "lost": not whole and self._would_be_lost(name),
+            }
+
+        if name not in self._outcomes:
+            files = (self.tree.identity(file) for place in table()[name].files for file in self._files(place))
+            self._outcomes[name] = self._cache.remember(dict, ["sign", name, str(self._version), *files], search)
+        return self._outcomes[name]
 
     def _is_among(self, releases: str) -> bool:
         """A build that does not tell its release may be the newest."""
@@ -99,12 +123,14 @@ class Signs:
         is_older = None if re.match(_UNTAGGED, self._version or "") else versions.within(self._version, f"<{oldest}")
         return bool(versions.within("9999" if is_older is None else oldest if is_older else self._version, releases))
 
+    def _files(self, place: str) -> list[str]:
+        return [
+            name for each in place.split() for name in (self.tree.modules(each[:-1]) if each[-1] == "/" else [each])
+        ]
+
     def _source(self, place: str) -> str:
         """Several files, and the modules of a `folder/`, are searched as one."""
-        names = (
-            name for each in place.split() for name in (self.tree.modules(each[:-1]) if each[-1] == "/" else [each])
-        )
-        return "\n".join(filter(None, map(self.tree.read, names)))
+        return "\n".join(filter(None, map(self.tree.read, self._files(place))))
 
 
 def _search(sign: Sign, source: str) -> Sighting:

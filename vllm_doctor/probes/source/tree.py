@@ -1,12 +1,21 @@
 """An installed package's source files, each read once."""
 
+import os
+
 from ...formats.text_file import list_folder, read_text
+from ..cache import identity_of
 
 
 class SourceTree:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self._texts: dict[str, str] = {}
+        self._identities: dict[str, str | None] = {}
+
+    def identity(self, name: str) -> str | None:
+        if name not in self._identities:
+            self._identities[name] = identity_of(os.path.join(self.folder, *name.split("/")))
+        return self._identities[name]
 
     def read(self, *names: str) -> str:
         """The first of these files that exists, as files move between releases; empty if none does."""
