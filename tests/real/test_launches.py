@@ -38,7 +38,7 @@ YARN = f"--max-model-len 128K --hf-overrides '{json.dumps({'rope_scaling': m.YAR
         (NEW, H100, m.quantized(m.SMALL, "fbgemm_fp8"), "--allow-deprecated-quantization", None),
         (NEW, H100, m.SMALL, "STANDIN_USED_MIB=40000", None),
         (NEW, H100, m.SMALL, "STANDIN_USED_MIB=40000 --no-enable-extensible-kv-cache", "gpu.memory fail memory-taken"),
-        (NEW, H100, m.LLAMA_8B, "STANDIN_USED_MIB=70000", "model.fit fail weights-too-large"),
+        (NEW, H100, m.LLAMA_8B, "STANDIN_USED_MIB=70000", "model.fit fail memory-taken"),
         (NEW, H100, m.SMALL, "VLLM_MARLIN_INPUT_DTYPE=int8", "launch.environment fail removed-variable"),
         (NEW, H100, m.SMALL, "VLLM_USE_V2_MODEL_RUNNER=0", "launch.environment fail bad-variable"),
         (NEW, H100, m.SMALL, "VLLM_OURS=1 --fail-on-environ-validation", "launch.environment fail unknown-variable"),

@@ -75,8 +75,11 @@ CONFIG_FILES = {
 }
 
 # vLLM meets these only in its workers, after the configuration is built.
-LATER = ("model.fit", "gpu.memory", "gpu.arch", "driver.", "toolchain.", "model.files", "host.port", "host.shm")
-LATER_CODES = ("bfloat16-unsupported", "cache-dtype-unsupported", "size-indivisible", "groups-split")
+LATER = (
+    *("model.fit", "gpu.memory", "gpu.arch", "driver.", "toolchain.", "model.files", "host.port", "host.shm"),
+    *("model.weights", "model.attention", "model.kernels", "model.adapters", "launch.features"),
+)
+LATER_CODES = ("bfloat16-unsupported", "cache-dtype-unsupported", "size-indivisible", "groups-split", "parser-unsuited")
 
 
 class Case(NamedTuple):

@@ -8,6 +8,7 @@ from ...predict.build import switch
 from ...predict.flashinfer import SAMPLER_VARIABLE
 from ...predict.model import has_sparse_attention
 from ..context import Context
+from ..source.signs import Signs
 
 
 def with_refusals(context: Context, support: Support, config: Config | None) -> Support:
@@ -19,7 +20,7 @@ def with_refusals(context: Context, support: Support, config: Config | None) -> 
         "follower-serves": facts.launch.settings.nnodes > 1 and signs.has("follower-serves"),
         "sampler": switch(facts, SAMPLER_VARIABLE) and signs.has("sampler-raises"),
         "missing-head": lacks_head and not signs.has("forgives-linear-layers"),
-        "deep-gemm": is_sparse and signs.has("needs-deep-gemm"),
+        "deep-gemm": is_sparse and signs.has("needs-deep-gemm") and not _has_portable_sparse_backend(signs),
         "fp8-blocks": has_blocks and signs.has("tests-fp8-blocks"),
         "fp8-expert-blocks": has_blocks and signs.has("tests-fp8-blocks") and not signs.has("refines-fp8-blocks"),
         "awq-bits": stored and stored.method == "awq" and stored.bits != 4 and signs.found("awq-has-4-bits"),
@@ -30,6 +31,11 @@ def with_refusals(context: Context, support: Support, config: Config | None) -> 
         packed_floor=next(map(int, floors), None),
         has_deep_gemm=_has_deep_gemm(context) if is_sparse else None,
     )
+
+
+def _has_portable_sparse_backend(signs: Signs) -> bool:
+    """Forks for older GPUs add one."""
+    return any("TRITON" in name and "SPARSE" in name for name in signs.found("attention-backends"))
 
 
 def _has_deep_gemm(context: Context) -> bool:
