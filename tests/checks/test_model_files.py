@@ -181,6 +181,10 @@ def test_what_is_not_cached_fails_only_offline(miniature, variable):
         ({"m/config.json": json.dumps(SMALL), "m/pytorch_model.bin": "PK"}, ["m"]),
         ({"m/config.json": json.dumps(SMALL), "m/model.safetensors": None, "m/._model.safetensors": "junk"}, ["m"]),
         ({"m/config.json": json.dumps(SMALL)}, ["m", "--load-format", "dummy"]),
+        (
+            {"m/config.json": json.dumps(SMALL), "m/model-rank-0-part-0.safetensors": ""},
+            ["m", "--load-format=sharded_state"],
+        ),
         ({"m/config.json": json.dumps(SMALL), "m/model.tensors": ""}, ["m", "--load-format", "tensorizer"]),
         *(({}, [f"{scheme}://bucket/m", "--load-format", "runai_streamer"]) for scheme in ("s3", "gs", "az")),
         ({}, ["someone/model-GGUF:Q4_K_M"]),

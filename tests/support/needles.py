@@ -25,7 +25,8 @@ SAMPLES = {
     "special-model-types": 'model_type == "internvl_chat"',
     "renamed-model-types": '{"n_ctx": "n_positions",}',
     "tool-parsers": '_TOOL_PARSERS_TO_REGISTER = {"hermes": ("a", "b")}',
-    "load-formats": '_LOAD_FORMAT_TO_MODEL_LOADER = {"auto", "dummy", "pt", "runai_streamer", "tensorizer"}',
+    "load-formats": '_LOAD_FORMAT_TO_MODEL_LOADER = {"auto", "dummy", "pt", "runai_streamer", "tensorizer", '
+    '"sharded_state"}',
     "connectors": 'KVConnectorFactory.register_connector("NixlConnector", "a", "b")',
     "loader-keys": 'allowed_keys = {"enable_multithread_load", "num_threads"}',
     "refused-settings": "def _validate_features(self):\n    if self.use_dora:\n        error_msg.append(1)",

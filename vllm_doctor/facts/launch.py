@@ -122,12 +122,9 @@ class BadVariable(NamedTuple):
 
 
 class UnusablePath(NamedTuple):
-    """A variable's path. `fault` continues a sentence that starts with it."""
-
     name: str
     path: str
-    fault: str
-    is_missing_folder: bool = False
+    fault: Literal["no-file", "no-folder", "unwritable", "too-long"]
 
 
 class Environment(NamedTuple):

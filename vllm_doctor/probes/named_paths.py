@@ -13,11 +13,9 @@ _LONGEST_SOCKET_FOLDER = (103 if sys.platform == "darwin" else 107) - 37
 
 
 def unusable_paths(context: Context) -> Iterator[UnusablePath]:
-    for name, fault, is_missing_folder in _faults(context):
-        yield UnusablePath(name, without_inner_secrets(context.environ[name])[:300], fault, is_missing_folder)
+    def shown(name: str) -> str:
+        return without_inner_secrets(context.environ[name])[:300]
 
-
-def _faults(context: Context) -> Iterator[tuple[str, str, bool]]:
     def path_of(name: str) -> str:
         return os.path.join(context.cwd, context.environ[name]) if context.environ.get(name) else ""
 
@@ -25,13 +23,13 @@ def _faults(context: Context) -> Iterator[tuple[str, str, bool]]:
         return os.path.isdir(path_of(name)) and os.access(path_of(name), os.W_OK | os.X_OK)
 
     if path_of("VLLM_LOGGING_CONFIG_PATH") and not os.path.isfile(path_of("VLLM_LOGGING_CONFIG_PATH")):
-        yield "VLLM_LOGGING_CONFIG_PATH", "is no file", False
+        yield UnusablePath("VLLM_LOGGING_CONFIG_PATH", shown("VLLM_LOGGING_CONFIG_PATH"), "no-file")
     for name in ("VLLM_RPC_BASE_PATH", "PROMETHEUS_MULTIPROC_DIR"):
         if path_of(name) and not can_write(name):
-            yield name, "is no folder that this user can write", not os.path.lexists(path_of(name))
+            yield UnusablePath(name, shown(name), "unwritable" if os.path.lexists(path_of(name)) else "no-folder")
     # Python passes over a temporary folder that it cannot write.
     name = next(filter(can_write, ("VLLM_RPC_BASE_PATH", "TMPDIR", "TEMP", "TMP")), "")
     if name and sys.platform != "win32":
         as_used = context.environ[name] if name == "VLLM_RPC_BASE_PATH" else os.path.abspath(path_of(name))
-        if (length := len(os.fsencode(as_used))) > _LONGEST_SOCKET_FOLDER:
-            yield name, f"has {length} bytes, and the folder of vLLM's sockets may have {_LONGEST_SOCKET_FOLDER}", False
+        if len(os.fsencode(as_used)) > _LONGEST_SOCKET_FOLDER:
+            yield UnusablePath(name, shown(name), "too-long")

@@ -5,6 +5,13 @@ from ...predict.build import installed_vllm, switch
 from ...predict.interfaces import missing_interfaces
 from ...predict.parallel import placed_by
 
+_PATH_FAULTS = {
+    "no-file": "is no file",
+    "no-folder": "does not exist",
+    "unwritable": "is no folder that this user can write",
+    "too-long": "leaves no room for the names of vLLM's sockets",
+}
+
 
 @check("launch.environment", needs=("environment", "network"), order=70)
 def environment(facts: Snapshot) -> Findings:
@@ -59,8 +66,8 @@ def _bad(facts: Snapshot, variable: BadVariable) -> Finding:
 
 
 def _unusable(facts: Snapshot, found: UnusablePath) -> Finding:
-    fixes = [Fix("Make the folder.", command_line(facts, "mkdir", "-p", found.path))] * found.is_missing_folder
-    if " bytes" in found.fault:
+    fixes = [Fix("Make the folder.", command_line(facts, "mkdir", "-p", found.path))] * (found.fault == "no-folder")
+    if found.fault == "too-long":
         fixes.append(
             Fix("Keep the sockets in a folder with a short path.", set_variables(facts, VLLM_RPC_BASE_PATH="/tmp"))
         )
@@ -69,7 +76,9 @@ def _unusable(facts: Snapshot, found: UnusablePath) -> Finding:
     # A script may keep no metrics, and may run its engine without sockets.
     certain = found.name == "VLLM_LOGGING_CONFIG_PATH" or facts.launch.listens
     certain = certain or (found.name != "PROMETHEUS_MULTIPROC_DIR" and facts.launch.given and _has_own_core(facts))
-    summary = f"{found.name} is '{found.path}', which {found.fault}" + ("." if certain else "; a server will crash.")
+    summary = f"{found.name} is '{found.path}', which {_PATH_FAULTS[found.fault]}" + (
+        "." if certain else "; a server will crash."
+    )
     return problem("unusable-path", summary, certain=certain, scope="launch", fixes=fixes)
 
 

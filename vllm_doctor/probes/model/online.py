@@ -15,7 +15,7 @@ from ..launch.reading import given_value
 from ..remote import ask
 from . import hub_cache
 from .effective_config import CONFIG, other_format, with_config
-from .weights import reads_files, weight_files
+from .weight_files import reads_files, weight_files
 
 _MAX_SECONDS = 15.0
 

@@ -10,11 +10,14 @@ from ...formats.text_file import list_folder
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
 from ...predict.build import says_yes
 from ..context import Context
+from ..launch.reading import given_value
+from ..launch.settings import as_data, field_in
 from . import hub_cache
 from .effective_config import CONFIG, lacks_mistral_config, other_format, with_config
 from .encodings import encoding_faults
 from .places import no_such_path
-from .weights import Checkpoint, Layout, read_checkpoint, reads_files
+from .weight_files import reads_files
+from .weights import Checkpoint, Layout, read_checkpoint
 
 _MAX_CONFIG_BYTES = 2**24
 
@@ -121,6 +124,7 @@ def _from_folders(context: Context, model: Model, folders: list[str], may_downlo
         model = model._replace(faults=model.faults + encoding_faults(path, encoding))
     if (
         not reads_files(settings.load_format)
+        or field_in(as_data(given_value(context, "model_loader_extra_config")), "pattern")
         or "speculators" in (model.unread or "")
         or any(n.endswith(".gguf") for n in names)
     ):

@@ -1,220 +1,68 @@
-"""The files of the tokenizer and the processor. A vocabulary is searched, and never parsed."""
+"""The launch's tokenizer, and whether it has the tokens that its parsers need."""
 
-import json
-import os
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...contract import if_known
-from ...facts import Config, FileFault, ParserTokens, Support, Tokenizer
-from ...formats.binary import LFS_POINTER, BinaryFile, FormatError
-from ...formats.text_file import list_folder, read_text
-from ...formats.user_file import TooLarge, Unreadable, read_json_object, read_user_file
-from ...predict.model import is_plain_decoder
+from ...facts import Model, ParserTokens, Tokenizer
 from ..context import Context
 from ..launch.reading import given_values
-from .architectures import registry_of
-from .encodings import encoding_faults
 from .hub_cache import offline_variable
 from .places import Place, place_of
-from .transformers_source import Transformers
-
-_SETTINGS, _VOCABULARY = "tokenizer_config.json", "tokenizer.json"
-_SIDE_FILES = (_SETTINGS, "special_tokens_map.json", "added_tokens.json")
-_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
-_VOCABULARY_NAME = re.compile(r"token|vocab|piece|tekken|merges|\.model|\.spm")
-_MISTRALS = re.compile(r"tekken\.json|tokenizer\.model\.v\w+|params\.json")
-_MAX_SETTINGS_BYTES, _MAX_VOCABULARY_BYTES, _EDGE_BYTES = 2**24, 2**27, 64
-_PARSERS = (
-    ("--reasoning-parser", "reasoning_parser", "reasoning-parsers", "builds-reasoning-parser"),
-    ("--tool-call-parser", "tool_call_parser", "tool-parsers", "builds-tool-parser"),
-)
+from .tokenizer_files import TokenizerFiles
 
 
 def read(context: Context) -> Tokenizer:
     values, model = given_values(context), if_known(lambda: context.facts.model)
-    name = context.facts.launch.settings.tokenizer
     if values.get("skip_tokenizer_init") or values.get("tokens_only"):
         return Tokenizer()
-    if name:
-        place = place_of(context, "tokenizer", name, values.get("tokenizer_revision") or values.get("revision"))
-    elif (
-        model
-        and model.config
-        and model.folder
-        and model.origin in ("folder", "cache")
-        and not values.get("tokenizer_revision")
-    ):
-        place = Place(model.folder, can_grow=model.origin == "cache" and not offline_variable(context))
-    else:
-        place = Place(unread="The tokenizer's files are not at hand.")
+    place = _place(context, model)
     if place.folder is None:
         return Tokenizer(faults=(place.fault,) if place.fault else (), unread=place.unread)
-    files = _Files(context, place.folder, model and model.config)
+    files = TokenizerFiles(context, place.folder, model and model.config)
     if files.are_vllms_to_read(values.get("tokenizer_mode")):
-        return Tokenizer(
-            place.folder, unread="vLLM has a reader of its own for this tokenizer, which we do not follow."
-        )
+        return Tokenizer(place.folder, unread="vLLM reads this tokenizer with code that we do not follow.")
     faults = [*files.damage()] or [*files.needs_code()]
     lacking = [] if faults else [*files.lacks_vocabulary()]
-    lacking += [*files.lacks_processor(model.folder)] if model and model.folder and not name else []
+    lacking += [] if context.facts.launch.settings.tokenizer else [*files.lacks_processor()]
     if lacking and place.can_grow:
         return Tokenizer(place.folder, tuple(faults), unread=f"{lacking[0].detail}, so far.")
     tokenizer = Tokenizer(place.folder, (*faults, *lacking))
     return tokenizer if tokenizer.faults else _with_parsers(context, tokenizer, files)
 
 
-def _with_parsers(context: Context, tokenizer: Tokenizer, files: "_Files") -> Tokenizer:
-    values = given_values(context)
-    for flag, field, listing, built_at_start in _PARSERS:
-        name = (
-            values.get(field)
-            if field != "tool_call_parser" or (values.get("enable_auto_tool_choice") and not values.get("headless"))
-            else None
-        )
-        if (
-            not name
-            or not isinstance(name, str)
-            or name == "none"
-            or values.get(f"{field.partition('_')[0]}_parser_plugin")
-        ):
+def _place(context: Context, model: Model | None) -> Place:
+    settings = context.facts.launch.settings
+    revision = given_values(context).get("tokenizer_revision") or settings.revision
+    if settings.tokenizer:
+        return place_of(context, "tokenizer", settings.tokenizer, revision)
+    if not (model and model.config and settings.model and model.origin in ("folder", "cache")):
+        return Place(unread="The tokenizer's files are not at hand.")
+    # Of several caches, the model's may be one that holds only its weights.
+    place = place_of(context, "tokenizer", settings.model, revision)
+    is_found = place.folder or revision != settings.revision
+    return place if is_found else Place(model.folder, can_grow=not offline_variable(context))
+
+
+def _parsers(values: Mapping[str, Any]) -> Iterator[tuple[str, object, str, str]]:
+    """The flag and its value, the sign that lists such parsers, and the sign of one being built at the start."""
+    if values.get("reasoning_parser") not in (None, "", "none") and not values.get("reasoning_parser_plugin"):
+        yield "--reasoning-parser", values["reasoning_parser"], "reasoning-parsers", "builds-reasoning-parser"
+    if values.get("enable_auto_tool_choice") and not values.get("tool_parser_plugin") and not values.get("headless"):
+        yield "--tool-call-parser", values.get("tool_call_parser"), "tool-parsers", "builds-tool-parser"
+
+
+def _with_parsers(context: Context, tokenizer: Tokenizer, files: TokenizerFiles) -> Tokenizer:
+    for flag, name, listing, built_at_start in _parsers(given_values(context)):
+        if not isinstance(name, str) or not context.vllm_signs.has(built_at_start):
             continue
         from .parser_tokens import demanded_tokens
 
-        tokens = demanded_tokens(context.vllm_signs, listing, name) if context.vllm_signs.has(built_at_start) else []
+        tokens = demanded_tokens(context.vllm_signs, listing, name)
         absent = tokens and files.absent(tokens)
         if absent is None:
-            tokenizer = tokenizer._replace(
-                unread=f"We cannot tell whether the tokenizer has what {flag} {name[:40]} needs."
-            )
+            unread = f"We cannot tell whether the tokenizer has what {flag} {name[:40]} needs."
+            tokenizer = tokenizer._replace(unread=unread)
         elif absent:
             tokenizer = tokenizer._replace(parsers=(*tokenizer.parsers, ParserTokens(flag, name, tuple(absent))))
     return tokenizer
-
-
-class _Files:
-    def __init__(self, context: Context, folder: str, config: Config | None) -> None:
-        self._context, self._folder, self._config = context, folder, config or Config()
-        self._names = list_folder(folder)
-        self._support = if_known(lambda: context.facts.support) or Support()
-        self._settings: Mapping[str, Any] = {}
-
-    @property
-    def _transformers(self) -> Transformers:
-        return Transformers(self._context.facts.interpreter.packages.get("transformers"))
-
-    def are_vllms_to_read(self, mode: object) -> bool:
-        if mode not in (None, "auto", "hf", "slow") or (
-            mode in (None, "auto") and any(map(_MISTRALS.fullmatch, self._names))
-        ):
-            return True
-        # vLLM picks such a reader by the architecture, for models that come without Transformers' files.
-        return _VOCABULARY not in self._names and any(
-            f'"{name}"' in self._context.vllm_signs.peek("model-config").source for name in self._config.architectures
-        )
-
-    def damage(self) -> Iterator[FileFault]:
-        if _SETTINGS in self._names:
-            path = os.path.join(self._folder, _SETTINGS)
-            try:
-                self._settings, encoding = read_json_object(path, _MAX_SETTINGS_BYTES)
-                yield from encoding_faults(path, encoding)
-            except Unreadable as error:
-                yield FileFault("tokenizer-unloadable", f"{path} {error}", (), not isinstance(error, TooLarge))
-        # A class of the model's own may never open it.
-        is_opened = not self._settings.get("auto_map") and given_values(self._context).get("tokenizer_mode") != "slow"
-        path = os.path.join(self._folder, _VOCABULARY if _VOCABULARY in self._names else "tokenizer.model")
-        if _VOCABULARY in self._names and os.path.isfile(path) and (fault := _fault_at_edges(path)):
-            yield FileFault("tokenizer-unloadable", f"{path} {fault}", (), is_opened)
-        elif os.path.isfile(path) and read_text(path, limit=_EDGE_BYTES).startswith(LFS_POINTER):
-            yield FileFault(
-                "tokenizer-unloadable",
-                f"{path} is a Git LFS pointer",
-                (),
-                is_opened and "vocab.json" not in self._names,
-            )
-
-    def needs_code(self) -> Iterator[FileFault]:
-        remote, name = self._settings.get("auto_map"), self._settings.get("tokenizer_class")
-        is_remote = isinstance(remote, list) or (isinstance(remote, dict) and remote.get("AutoTokenizer"))
-        if not is_remote or not isinstance(name, str) or self._context.facts.launch.settings.trust_remote_code:
-            return
-        transformers = self._transformers
-        if transformers.readable and not transformers.may_have_tokenizer(name):
-            # Transformers 5 falls back on the model type's own.
-            certain = transformers.is_before_5 or transformers.tokenizer_for(self._config.model_type) is None
-            detail = f"The tokenizer is a {name[:60]}, which only the model's own code has, and that is not trusted"
-            yield FileFault("needs-remote-code", detail, (), certain and self._config.model_type is not None)
-
-    def lacks_vocabulary(self) -> Iterator[FileFault]:
-        if self._settings.get("auto_map") or "AutoTokenizer" in self._config.remote_code:
-            return
-        if any(
-            _VOCABULARY_NAME.search(name)
-            and name not in _SIDE_FILES
-            and os.path.exists(os.path.join(self._folder, name))
-            for name in self._names
-        ):
-            return
-        transformers = self._transformers
-        # Transformers 5 builds a model's own class without files, as a tokenizer that knows no word.
-        is_generic = "TokenizersBackend" in (transformers.tokenizer_for(self._config.model_type) or "TokenizersBackend")
-        raises = transformers.is_before_5 or (is_generic and not self._settings)
-        has_usual_one = is_plain_decoder(self._context.facts) or (
-            not self._settings and self._support.route == "native"
-        )
-        certain = raises and has_usual_one and transformers.readable
-        ending = "" if certain else "; the start will crash, or serve with an empty vocabulary"
-        yield FileFault(
-            "tokenizer-missing", f"{self._folder} has no {_VOCABULARY} or other vocabulary{ending}", (), certain
-        )
-
-    def lacks_processor(self, folder: str) -> Iterator[FileFault]:
-        config, support, context = self._config, self._support, self._context
-        is_built = config.multimodal and support.multimodal and not context.facts.launch.settings.encoders_off
-        if not is_built or config.remote_code or any(name in self._names for name in _PROCESSOR_FILES):
-            return
-        source = context.once(registry_of).source_of(support.architecture or "")
-        if (
-            source
-            and "transformers_utils.processors" not in source
-            and self._transformers.has_processor(config.model_type)
-        ):
-            yield FileFault(
-                "processor-unloadable", f"{folder} has no {_PROCESSOR_FILES[0]}, which a multimodal model needs"
-            )
-
-    def absent(self, tokens: list[str]) -> list[str] | None:
-        """None unless all the tokens of this tokenizer are in files that we can search."""
-        if _VOCABULARY not in self._names or self._settings.get("auto_map"):
-            return None
-        left = tokens
-        for name in (name for name in (*_SIDE_FILES, _VOCABULARY) if name in self._names):
-            try:
-                data = read_user_file(os.path.join(self._folder, name), _MAX_VOCABULARY_BYTES) if left else b""
-            except Unreadable:
-                return None
-            left = [token for token in left if not any(spelling in data for spelling in _in_json(token))]
-        return left
-
-
-def _in_json(token: str) -> set[bytes]:
-    """As Python, PHP and Go write it."""
-    plain = {json.dumps(token, ensure_ascii=escapes) for escapes in (False, True)}
-    escaped = ({text.replace("/", "\\/"), text.replace("<", "\\u003c").replace(">", "\\u003e")} for text in plain)
-    return {text.encode() for text in plain.union(*escaped)}
-
-
-def _fault_at_edges(path: str) -> str | None:
-    try:
-        with BinaryFile(path) as file:
-            length = min(file.size, _EDGE_BYTES)
-            start, end = file.read(0, length), file.read(file.size - length, length)
-    except (OSError, FormatError) as error:
-        return f"cannot be read ({getattr(error, 'strerror', error)})"
-    if start.startswith(LFS_POINTER.encode()):
-        return "is a Git LFS pointer"
-    if start.strip()[:1] not in (b"{", b"") or b"\0" in start:
-        return "is not JSON in plain UTF-8"
-    return None if end.rstrip().endswith(b"}") or (end and not end.strip()) else "is cut short"

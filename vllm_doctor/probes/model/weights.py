@@ -1,9 +1,9 @@
-"""Which of a folder's files vLLM would load, whether they are whole, and how large they are."""
+"""Whether the files that vLLM would load are there and whole, and how large they are."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ...base.knowledge import known
@@ -15,32 +15,14 @@ from ...formats.text_file import list_folder, read_text
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
 from .encodings import encoding_faults
 from .tensors import summary
+from .weight_files import HasSign, index_of, series_of, weight_files
 
-INDEX = "model.safetensors.index.json"
 _MAX_INDEX_BYTES = 2**27
 # Parsing every header of a large mixture of experts would take most of a second.
 _HEADER_BUDGET = 2**18
 
 _INDEX_SAMPLE = 2**16
-_SHARD = re.compile(r"(.*?)(\d+)(-of-(\d{1,6})\.safetensors)")
 _LAYER = re.compile(r"(?:^|\.)(?:layers|h|blocks)\.(\d{1,6})\.")
-_SUFFIXES = {
-    "auto": (".safetensors", ".bin", ".pt"),
-    "hf": (".safetensors", ".bin", ".pt"),
-    "safetensors": (".safetensors",),
-    "fastsafetensors": (".safetensors",),
-    "instanttensor": (".safetensors",),
-    "runai_streamer": (".safetensors",),
-    "npcache": (".bin", ".pt"),
-    "pt": (".pt",),
-    "mistral": (".safetensors",),
-    "sharded_state": (".safetensors",),
-}
-_MISTRAL_INDEX = "consolidated.safetensors.index.json"
-_NOT_WEIGHTS = ("training_args.bin", "optimizer.bin", "optimizer.pt", "scheduler.pt", "scaler.pt")
-
-
-HasSign = Callable[[str], bool]
 
 
 class Layout(NamedTuple):
@@ -60,38 +42,14 @@ class Checkpoint(NamedTuple):
     tensors: Tensors | None = None
 
 
-def reads_files(load_format: str) -> bool:
-    return load_format.lower() in _SUFFIXES
-
-
-def weight_files(names: Collection[str], load_format: str, has_sign: HasSign) -> list[str]:
-    """Those at the top of a folder or repository. Mistral's repositories hold every tensor twice."""
-    load_format = load_format.lower()
-    for suffix in _SUFFIXES[load_format]:
-        files = [n for n in names if n.endswith(suffix) and n[0] != "." and "/" not in n and n not in _NOT_WEIGHTS]
-        own = [name for name in files if name.startswith("consolidated")]
-        if load_format == "sharded_state":
-            return [name for name in files if "-rank-" in name]
-        if load_format == "mistral":
-            return own
-        if own and (load_format, suffix) == ("auto", ".safetensors") and has_sign("prefers-consolidated"):
-            return own
-        if files:
-            return [name for name in files if name not in own] or files
-    return []
-
-
 def read_checkpoint(folder: str, load_format: str, layout: Layout, has_sign: HasSign) -> Checkpoint:
     names = list_folder(folder)
     files = weight_files(names, load_format, has_sign)
     if load_format.lower() == "sharded_state" and files:  # Each worker's file is its own, and no index lists them.
         return Checkpoint(None)
-    is_mistrals = load_format.lower() == "mistral" or any(name.startswith("consolidated") for name in files)
-    index = _MISTRAL_INDEX if is_mistrals else INDEX
-    takes_index = ".safetensors" in _SUFFIXES[load_format.lower()] and load_format.lower() != "sharded_state"
-    uses_index = takes_index and index in names and all(name.endswith(".safetensors") for name in files)
-    certain = uses_index
-    if uses_index:
+    index = index_of(names, files, load_format)
+    certain = index is not None
+    if index:
         try:
             files, spare, faults = _indexed(os.path.join(folder, index), files, layout)
         except Unreadable as error:
@@ -106,7 +64,7 @@ def read_checkpoint(folder: str, load_format: str, layout: Layout, has_sign: Has
             files, certain = [name for name in files if name not in spare or name not in lost], not layout.quantized
         expected = files
     else:
-        expected = _series(files) or files
+        expected = series_of(files) or files
     if not files:
         of_format = "" if load_format == "auto" or not names else f" for --load-format {load_format}"
         return Checkpoint(None, missing=FileFault("weights-missing", f"It holds no weights{of_format}"))
@@ -129,19 +87,9 @@ def _is_pointer(path: str) -> bool:
     return os.path.isfile(path) and read_text(path, limit=32).startswith(LFS_POINTER)
 
 
-def _series(files: list[str]) -> list[str]:
-    """All the names of a set numbered from 1, such as model-00001-of-00004."""
-    matches = [match for match in map(_SHARD.fullmatch, files) if match]
-    if len({(match[1], match[3]) for match in matches}) != 1 or not all(int(match[2]) for match in matches):
-        return []
-    prefix, number, suffix, total = matches[0].groups()
-    width = len(number) if any(match[2].startswith("0") for match in matches) else 0
-    return [f"{prefix}{index:0{width}}{suffix}" for index in range(1, int(total) + 1)]
-
-
 def _indexed(index: str, present: list[str], layout: Layout) -> tuple[list[str], set[str], tuple[FileFault, ...]]:
     """The files that it names, the absent ones that a plain start takes nothing from, and its own faults."""
-    series = _series(present)
+    series = series_of(present)
     if series and set(series) <= set(present) and os.path.isfile(index):
         try:
             with BinaryFile(index) as file:
