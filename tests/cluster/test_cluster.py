@@ -78,7 +78,7 @@ def test_one_host_is_no_cluster(files):
         ({"packages/versions/nvidia-nccl-cu12": "2.28.9"}, "consistency", "fail versions-differ"),
         ({"interpreter/version": "3.99.1"}, "consistency", "fail versions-differ"),
         ({"model/weights/files": 9}, "consistency", "fail model-differs"),
-        ({"model/config/sliding_window": 4000}, "consistency", "fail model-differs"),
+        ({"model/config/model_type": "other", "model/config/architectures": []}, "consistency", "fail model-differs"),
         ({"network/variables": {"NCCL_IB_DISABLE": "1"}}, "consistency", "warn variables-differ"),
         ({"launch/dtype": "float16"}, "consistency", "warn launches-differ"),
         ({"network/variables": {"GLOO_SOCKET_IFNAME": "lo"}}, "network", "fail interface-loopback"),

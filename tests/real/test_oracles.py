@@ -173,5 +173,6 @@ except RuntimeError as error:
         (provision.vllm_site("0.35.0") / "nvidia/cu13", {}),
     ):
         machine.env |= {"CUDA_HOME": str(root), "PATH": f"{machine.bin}:/usr/bin:/bin"}
-        assert machine.judge().problems == problems
+        assert machine.judge().problems == {"toolchain.cuda_home": "fail cudart-unlinkable"}
+        assert machine.judge(LIBRARY_PATH=str(write(machine.folder / "lib", {"libcudart.so": ""}))).problems == problems
         assert engine(source) == ["missing" if problems else "found"]

@@ -48,7 +48,7 @@ def test_each_sign_reworded_in_turn(release, version):
     for name in names:
         with real.changed(rewording.sign_reworded(name)):
             assert not real.signs(table()[name].package).peek(name).whole, name
-    sample = random.Random(13).sample(names, min(len(names), 30))  # benchmarks/rewording.py judges them all.
+    sample = random.Random(13).sample(names, min(len(names), 20))  # benchmarks/rewording.py judges them all.
     assert [fault for name in sample for fault in real.faults(rewording.sign_reworded(name))] == []
 
 
