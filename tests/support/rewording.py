@@ -223,7 +223,9 @@ def blind_changes(release):
     }
     literals |= {shape["model_type"] for shape in launches.SHAPES.values()} | {"awq", "gptq", "mxfp4", "ForCausalLM"}
     yield REFORMATTED
-    yield from map(renamed, sorted(word for word in ours & defined if not word.startswith("__")))
+    # To rename a key that a launch gives would change what vLLM does.
+    inner = (word for word in ours & defined if not word.startswith("__") and f'"{word}"' not in BY_LOOKUP)
+    yield from map(renamed, sorted(inner))
     yield from map(through_a_constant, sorted(word for word in literals if f'"{word}"' in source))
     yield from map(
         moved, sorted(path for path in release.texts if path.startswith("vllm/") and path != "vllm/__init__.py")

@@ -92,8 +92,8 @@ def _unknown(facts: Snapshot, config: Config, tensors: Tensors) -> Findings:
     if packed and not config.quantization and not facts.launch.settings.quantization:
         fix = Fix("Restore quantization_config in config.json.")
         yield refused(f"The checkpoint is quantized, as {packed} shows, and its config does not say so.", fix)
-    # Classes for models with experts tend to pass over further layers, which may predict further tokens.
-    may_have_head = tensors.has_mtp or config.predicts_tokens or config.has_experts
+    # DeepSeek's class passes over any further layer, as one that predicts further tokens.
+    may_have_head = tensors.has_mtp or config.predicts_tokens or owner.startswith("Deepseek")
     if config.layers and tensors.layers and tensors.layers[-1] >= config.layers and not may_have_head:
         yield refused(
             f"The checkpoint has {tensors.layers[-1] + 1} layers, and its config {config.layers}.", _OWN_CONFIG
