@@ -174,5 +174,7 @@ except RuntimeError as error:
     ):
         machine.env |= {"CUDA_HOME": str(root), "PATH": f"{machine.bin}:/usr/bin:/bin"}
         assert machine.judge().problems == {"toolchain.cuda_home": "fail cudart-unlinkable"}
-        assert machine.judge(LIBRARY_PATH=str(write(machine.folder / "linked", {"libcudart.so": ""}))).problems == problems
+        assert (
+            machine.judge(LIBRARY_PATH=str(write(machine.folder / "linked", {"libcudart.so": ""}))).problems == problems
+        )
         assert engine(source) == ["missing" if problems else "found"]
