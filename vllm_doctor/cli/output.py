@@ -15,9 +15,10 @@ _NARROWEST = 40
 
 def emit(text: str) -> None:
     """Print to stdout. If that fails the exit status still carries the verdict."""
-    error = _write(sys.stdout, text)
-    if error and not isinstance(error, BrokenPipeError):
-        complain(f"cannot write the output: {error.strerror}")
+    try:
+        deliver(text)
+    except UsageError as error:
+        complain(str(error))
 
 
 def deliver(text: str) -> None:

@@ -9,7 +9,7 @@ from ..context import Context
 from ..launch.reading import given_values
 from ..launch.speculation import speculation
 from .config import Section, text_part
-from .effective_config import CONFIG
+from .effective_config import CONFIG, MAX_CONFIG_BYTES
 from .encodings import encoding_faults
 from .places import place_of
 from .weights import Layout, read_checkpoint
@@ -17,7 +17,6 @@ from .weights import Layout, read_checkpoint
 _WITHOUT_MODEL = ("ngram", "[ngram]", "ngram_gpu", "suffix", "custom_class", "extract_hidden_states")
 # With these the draft is not simply the named folder's.
 _REDIRECTS = ("subfolder", "draft_load_config", "hf_overrides")
-_MAX_CONFIG_BYTES = 2**24
 
 
 def read(context: Context) -> Draft:
@@ -51,7 +50,7 @@ def _from_folder(context: Context, draft: Draft, folder: str) -> Draft:
     if any(name == "params.json" or name.endswith(".gguf") for name in list_folder(folder)):
         return draft._replace(unread="The draft has a format that is not read.")
     try:
-        values, encoding = read_json_object(path, _MAX_CONFIG_BYTES)
+        values, encoding = read_json_object(path, MAX_CONFIG_BYTES)
     except TooLarge as error:
         return draft._replace(unread=f"{path} {error}.")
     except Unreadable as error:

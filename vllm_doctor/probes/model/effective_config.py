@@ -10,10 +10,11 @@ from ..launch.reading import given_value
 from ..launch.settings import as_data
 from ..source.signs import Signs
 from .config import Section, overridden, read_config, text_part
-from .transformers_source import Transformers
+from .transformers_source import Transformers, transformers_of
 from .weights import Layout
 
 CONFIG = "config.json"
+MAX_CONFIG_BYTES = 2**24
 _MISTRAL_CONFIG = "params.json"
 _NUMBERS = ("hidden_size", "max_position_embeddings", "num_attention_heads", "num_hidden_layers")
 
@@ -32,7 +33,7 @@ def with_config(
         if_known(lambda: context.vllm_signs),
         if_known(lambda: context.facts.engine.length_names) or (),
     )
-    transformers = Transformers(context.facts.interpreter.packages.get("transformers"))
+    transformers = context.once(transformers_of)
     ignored = _ignored_rope_name(signs, transformers, overrides) if signs else None
     overrides = {name: value for name, value in overrides.items() if name != ignored}
     values = overridden(values, overrides)

@@ -13,7 +13,7 @@ from ..source.signs import Signs
 from .architectures import registry_of
 from .quantizers import Quantizers
 from .refusals import with_refusals
-from .transformers_source import Transformers
+from .transformers_source import Transformers, transformers_of
 
 _TYPE_SIGNS = ("config-classes", "special-model-types", "renamed-model-types")
 _PLUGIN_GROUPS = ("vllm.general_plugins", "vllm.platform_plugins")
@@ -48,7 +48,7 @@ def _architecture(context: Context, config: Config) -> Support:
     signs, settings = context.vllm_signs, context.facts.launch.settings
     registry, transformers = (
         context.once(registry_of),
-        Transformers(context.facts.interpreter.packages.get("transformers")),
+        context.once(transformers_of),
     )
     if not registry.entries:
         registry.go_by_absence()

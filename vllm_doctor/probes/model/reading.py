@@ -13,13 +13,11 @@ from ..context import Context
 from ..launch.reading import given_value
 from ..launch.settings import as_data, field_in
 from . import hub_cache
-from .effective_config import CONFIG, lacks_mistral_config, other_format, with_config
+from .effective_config import CONFIG, MAX_CONFIG_BYTES, lacks_mistral_config, other_format, with_config
 from .encodings import encoding_faults
 from .places import no_such_path
 from .weight_files import reads_files
 from .weights import Checkpoint, Layout, read_checkpoint
-
-_MAX_CONFIG_BYTES = 2**24
 
 
 def read(context: Context, name: str) -> Model:
@@ -115,7 +113,7 @@ def _from_folders(context: Context, model: Model, folders: list[str], may_downlo
     else:
         path = os.path.join(homes[0], CONFIG)
         try:
-            values, encoding = read_json_object(path, _MAX_CONFIG_BYTES)
+            values, encoding = read_json_object(path, MAX_CONFIG_BYTES)
         except TooLarge as error:
             return model._replace(unread=f"{path} {error}.")
         except Unreadable as error:
@@ -146,7 +144,7 @@ def _config_fault(folder: str, names: list[str], detail: str) -> FileFault:
 
 def _side_file(folder: str, name: str) -> Mapping[str, Any]:
     try:
-        return read_json_object(os.path.join(folder, name), _MAX_CONFIG_BYTES)[0]
+        return read_json_object(os.path.join(folder, name), MAX_CONFIG_BYTES)[0]
     except Unreadable:
         return {}
 

@@ -16,7 +16,7 @@ from ..context import Context
 from ..launch.reading import given_values
 from .architectures import registry_of
 from .encodings import encoding_faults
-from .transformers_source import Transformers
+from .transformers_source import Transformers, transformers_of
 
 _SETTINGS, _VOCABULARY = "tokenizer_config.json", "tokenizer.json"
 _SIDE_FILES = (_SETTINGS, "special_tokens_map.json", "added_tokens.json")
@@ -35,7 +35,7 @@ class TokenizerFiles:
 
     @property
     def _transformers(self) -> Transformers:
-        return Transformers(self._context.facts.interpreter.packages.get("transformers"))
+        return self._context.once(transformers_of)
 
     def are_vllms_to_read(self, mode: object) -> bool:
         if mode not in (None, "auto", "hf", "slow") or (

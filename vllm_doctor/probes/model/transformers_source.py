@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ...formats.python_source import definition, string_constant
 from ...formats.text_file import list_folder
+from ..context import Context
 from ..source.tree import SourceTree
 
 _DEFAULT = re.compile(r"""^ {4,8}(\w+)(?:: [^=\n]+)? ?= ?(\d(?:_?\d){0,11}|None|True|False|"\w*"),?(?: *#.*)?$""", re.M)
@@ -89,3 +90,8 @@ class Transformers:
         end = tables.find(f'"{architecture}"')
         types = re.findall(r'\(\s*"([a-z][\w-]*)",', tables[max(0, end - 300) : end]) if end >= 0 else []
         return types[-1] if types else None
+
+
+def transformers_of(context: Context) -> Transformers:
+    """For `Context.once`."""
+    return Transformers(context.facts.interpreter.packages.get("transformers"))
