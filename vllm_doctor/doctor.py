@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from .base import option_variables
 from .base.option_types import FailOn, Ids
 from .errors import PreflightError, UsageError
 from .report import Report
 
-__all__ = ["PreflightError", "UsageError", "check", "check_cluster", "explain"]
+if TYPE_CHECKING:
+    from .whatif.sizing.result import Sizing
+
+__all__ = ["PreflightError", "UsageError", "check", "check_cluster", "explain", "size"]
 
 
 def check(
@@ -27,6 +31,7 @@ def check(
     timeout: float | None = None,
     assume_gpu: str | None = None,
     assume_driver: str | None = None,
+    assume_vllm: str | None = None,
 ) -> Report:
     """Judge this host, its vLLM install and the calling process. Call it just before the engine starts.
 
@@ -38,22 +43,18 @@ def check(
     from .pipeline.policy import Choices
     from .pipeline.request import subject_of
 
-    if online is None:
-        online = snapshot is None and option_variables.switch("online")
-    if deep is None:
-        deep = snapshot is None and option_variables.switch("deep")
-    if rehearse is None:
-        rehearse = snapshot is None and option_variables.switch("rehearse")
     subject = subject_of(
-        deep=deep,
-        rehearse=rehearse,
+        deep=_switch(deep, "deep", snapshot),
+        rehearse=_switch(rehearse, "rehearse", snapshot),
         python=python,
         command=command,
-        online=online,
+        online=_switch(online, "online", snapshot),
         engine_args=engine_args,
         from_script=True,
     )
-    return examine(subject, Choices(only, skip, require, fail_on, timeout), snapshot, assume_gpu, assume_driver)
+    return examine(
+        subject, Choices(only, skip, require, fail_on, timeout), snapshot, assume_gpu, assume_driver, assume_vllm
+    )
 
 
 def check_cluster(
@@ -81,6 +82,39 @@ def check_cluster(
     return examine_cluster(
         address, command, engine_args, python, online, Choices(only, skip, require, fail_on, timeout)
     )
+
+
+def size(
+    *,
+    engine_args: object = None,
+    command: str | Sequence[str | os.PathLike[str]] | None = None,
+    assume_gpu: str | Sequence[str] | None = None,
+    concurrency: int | None = None,
+    assume_vllm: str | None = None,
+    assume_driver: str | None = None,
+    python: str | os.PathLike[str] | None = None,
+    snapshot: str | os.PathLike[str] | None = None,
+    online: bool | None = None,
+    rehearse: bool | None = None,
+    timeout: float | None = None,
+) -> "Sizing":
+    """Which GPUs and flags serve this launch's model, the fewest GPUs first. Without `assume_gpu`, this host's.
+
+    A model whose configuration cannot be read raises `UsageError`.
+    """
+    from .pipeline.request import subject_of
+    from .whatif.sizing import run
+
+    online, rehearse = _switch(online, "online", snapshot), _switch(rehearse, "rehearse", snapshot)
+    subject = subject_of(
+        python=python, command=command, engine_args=engine_args, online=online, rehearse=rehearse, deep=False
+    )
+    return run.size(subject, assume_gpu, assume_driver, assume_vllm, snapshot, concurrency, timeout)
+
+
+def _switch(given: bool | None, option: str, snapshot: object) -> bool:
+    """The variables about this host do not apply to saved facts."""
+    return snapshot is None and option_variables.switch(option) if given is None else given
 
 
 def explain(text: str | bytes) -> Report:

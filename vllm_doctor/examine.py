@@ -1,45 +1,55 @@
 """One whole run, shared by the command and the Python API: options in, facts or a report out."""
 
+from dataclasses import replace
+
 from .base.errors import UsageError
 from .contract import Snapshot
 from .pipeline.collect import collect
 from .pipeline.judge import facts_needed, report_of, results_of
 from .pipeline.policy import Choices, Policy
 from .pipeline.registry import Registry
-from .pipeline.request import deadline_of, saved_facts, snapshot_paths
+from .pipeline.request import deadline_of, snapshot_paths
 from .predict.rehearsal import rehearsal_if_any
 from .probes.context import Subject
 from .report import Report
-from .whatif.assumptions import assumption
+from .whatif.assumptions import assumed_release, assumption
 from .whatif.other_release import with_named_releases
+from .whatif.target import Target
 
 
-def examine(subject: Subject, choices: Choices, snapshot: object, assume_gpu: object, assume_driver: object) -> Report:
+def examine(
+    subject: Subject,
+    choices: Choices,
+    snapshot: object,
+    assume_gpu: object,
+    assume_driver: object,
+    assume_vllm: object = None,
+) -> Report:
     deadline, assumed = deadline_of(choices.timeout, subject), assumption(assume_gpu, assume_driver, subject.deep)
-    registry = Registry().load_plugins(deadline)
+    registry, release = Registry().load_plugins(deadline), assumed_release(assume_vllm)
     policy = Policy(registry, choices, assumed and assumed.option)
     subject, paths = subject._replace(kept_flags=registry.flags), snapshot_paths(snapshot)
     if len(paths) > 1:
         from .cluster.judge import judge_cluster
         from .cluster.saved import saved_nodes
 
-        if assumed:
-            raise UsageError("several snapshots are a real cluster, so no hardware can be assumed for them")
+        if assumed or release:
+            raise UsageError(
+                "several snapshots are a real cluster, so no hardware and no release can be assumed for them"
+            )
         return judge_cluster(saved_nodes(paths, subject, deadline), registry, policy, deadline)
-    if paths:
-        facts = saved_facts(paths[0], subject, deadline)
-    else:
-        probes = assumed.probes(registry.probes) if assumed else registry.probes
-        facts = collect(probes, facts_needed(registry, policy), subject, deadline)
-    if assumed:
-        facts = assumed.applied_to(facts, is_saved=bool(paths))
-        policy.notes.append(f"{assumed.words(facts)} This machine's own GPUs, memory, disks and ports are not judged.")
+    target = Target(assumed, release, *paths)
+    facts = target.facts(registry.probes, facts_needed(registry, policy), subject, deadline)
+    policy.notes += target.notes(facts)
     results = with_named_releases(facts, results_of(facts, registry, policy, deadline, {}))
     if refusal := rehearsal_if_any(facts).refusal:
         from .logs.rehearsed import with_named_refusal
 
         results = with_named_refusal(facts, refusal, results, policy)
-    return report_of(facts, results, registry, policy)
+    if release is None:
+        return report_of(facts, results, registry, policy)
+    report = report_of(facts, [*map(release.softened, results)], registry, policy)
+    return replace(report, unjudged=(*release.unjudged, *report.unjudged))
 
 
 def take_snapshot(subject: Subject, choices: Choices) -> tuple[Snapshot, Registry]:

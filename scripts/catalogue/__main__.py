@@ -1,4 +1,4 @@
-"""Adds vLLM's releases to checks/catalogue.json, one wheel at a time, and writes docs/gpus.md again.
+"""Adds vLLM's releases to checks/catalogue.json and checks/releases.json, and writes docs/gpus.md again.
 
 python -m scripts.catalogue            the releases that are missing
 python -m scripts.catalogue 0.12.0     that one, again
@@ -12,8 +12,10 @@ from pathlib import Path
 from packaging.version import Version
 
 from vllm_doctor.base.knowledge import data_file
+from vllm_doctor.probes.source import recorded
 from vllm_doctor.whatif.catalogue import builds
 
+from . import record
 from .index import wheels
 from .measure import measure
 from .page import page
@@ -39,9 +41,13 @@ def main() -> None:
         if version in options.versions if options.versions else (version, number) not in found:
             print(f"vLLM {version} for {MACHINES[number]}", flush=True)
             try:
-                found[version, number] = measure(wheel, MACHINES[number])
+                found[version, number], own = measure(wheel, MACHINES[number])
             except LostSigns as lost:
                 parser.exit(1, f"{lost}\n")
+            if number == 0:  # Both wheels have the same source.
+                recorded.records()[str(version)] = own
+                in_turn = sorted(recorded.records().items(), key=lambda item: Version(item[0]))
+                Path(data_file(recorded.FILE)).write_text(record.dumps(dict(in_turn)))
             in_order = sorted(found, key=lambda key: key[::-1])
             # Saved after each, so that a run that was cut off can go on.
             path.write_text(builds.dumps(str(datetime.date.today()), (found[key] for key in in_order)))

@@ -3,7 +3,7 @@
 import functools
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -25,6 +25,7 @@ from vllm_doctor.probes.model.quantizers import Quantizers
 from vllm_doctor.whatif.catalogue.builds import Build
 
 from .index import Wheel, matching, requirements, unpacked
+from .record import record
 from .signs import readable
 
 _TORCH_FILES = r"torch/(version\.py|bin/ptxas|lib/libtorch_(cuda|python)\.so)"
@@ -39,8 +40,9 @@ class _Torch(NamedTuple):
     ptxas: Version | None
 
 
-def measure(wheel: Wheel, machine: str) -> Build:
-    with unpacked(wheel, r"vllm/.*\.(py|so)") as site:
+def measure(wheel: Wheel, machine: str) -> tuple[Build, dict[str, Any]]:
+    """With its line of checks/releases.json."""
+    with unpacked(wheel, r"vllm/.*\.(py|so|jinja)") as site:
         needs, facts = requirements(site, machine), _facts(site, machine, "vllm")
         signs = readable(site, "vllm", str(wheel.version))
         registry, quantizers = Architectures(signs), Quantizers(signs)
@@ -49,10 +51,11 @@ def measure(wheel: Wheel, machine: str) -> Build:
         methods = {name: quantizers.describe(name) for name in sorted({*quantizers.names, *quantizers.claimed()})}
         pairs = signs.members("packages.pairs")
         suffixes, dropped = registry.suffixes(), registry.dropped()
+        recorded = record(signs, needs["transformers"])
     torch = _torch(str(needs["torch"]), machine)
     flashinfer = _flashinfer(str(needs["flashinfer-python"])) if "flashinfer-python" in needs else None
     allowed = SpecifierSet(wheel.requires_python)
-    return Build(
+    build = Build(
         vllm=str(wheel.version),
         machine=machine,
         released=wheel.uploaded,
@@ -73,6 +76,7 @@ def measure(wheel: Wheel, machine: str) -> Build:
         quantization_names=tuple(quantizers.names),
         quantizers={name: found for name, found in methods.items() if found is not None},
     )
+    return build, recorded
 
 
 def _facts(site: Path, machine: str, package: str) -> Snapshot:

@@ -13,6 +13,7 @@ from scripts.catalogue import index, measure
 from vllm_doctor import doctor
 from vllm_doctor.base import versions
 from vllm_doctor.cli.main import main
+from vllm_doctor.probes.source.recorded import records
 from vllm_doctor.whatif.catalogue.builds import builds_for
 from vllm_doctor.whatif.hardware_names import read_gpu
 
@@ -51,7 +52,12 @@ def test_the_three_verdicts_agree(machine, monkeypatch, capsys, name):
 
 def test_measuring_a_wheel_again_gives_its_entry():
     wheel = [each for each in index.wheels("vllm") if str(each.version) == "0.35.0" and each.suits("x86_64")][-1]
-    assert measure.measure(wheel, "x86_64") in builds_for("x86_64")
+    build, record = measure.measure(wheel, "x86_64")
+    # Transformers has newer releases by now.
+    own = [name for name in record if name not in ("transformers", "model-types")]
+    assert build in builds_for("x86_64") and [record[name] for name in own] == [
+        records()["0.35.0"][name] for name in own
+    ]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ other commands:
   snapshot -o FILE   save the facts, to be judged elsewhere with --snapshot
   explain FILE|-     name the root cause in a log
   advise             which vLLM release to install here
+  size -- LAUNCH     which GPUs and flags serve this model
   cluster            every node of a Ray cluster
   list               the checks
   describe ID        one check's manual

@@ -30,7 +30,9 @@ def run(arguments: list[str]) -> int:
         if options.address:
             parser.error("--snapshot judges saved facts, so it cannot go with --address")
         report = judged(
-            argparse.Namespace(**vars(options), deep=False, rehearse=False, assume_gpu=None, assume_driver=None)
+            argparse.Namespace(
+                **vars(options), deep=False, rehearse=False, assume_gpu=None, assume_driver=None, assume_vllm=None
+            )
         )
     else:
         report = _of_ray(options)

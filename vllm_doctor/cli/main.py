@@ -18,6 +18,7 @@ _COMMANDS = {
     "snapshot": "snapshot",
     "explain": "explain",
     "advise": "advise",
+    "size": "size",
     "cluster": "cluster",
     "list": "list_checks",
     "describe": "describe",

@@ -69,6 +69,9 @@ class Parser(argparse.ArgumentParser):
             "--snapshot", metavar="FILE", action="extend", nargs="+", help="judge saved facts; several are a cluster"
         )
         self.add_argument("--assume-gpu", metavar="G", help="judge for this GPU: H100, 8xH100, A100-40GB, sm_120")
+        self.add_driver_option()
+
+    def add_driver_option(self) -> None:
         self.add_argument("--assume-driver", metavar="D", help="judge for this driver: 570.133.20, 570, or CUDA 12.8")
 
     def add_format_options(self, what: str) -> None:
@@ -80,6 +83,10 @@ class Parser(argparse.ArgumentParser):
         self.add_report_options()
         self.add_host_options()
         self.add_hardware_options()
+        self.add_release_option()
+
+    def add_release_option(self) -> None:
+        self.add_argument("--assume-vllm", metavar="V", help="judge for this release, installed or not: 0.35.0, latest")
 
     def add_report_options(self) -> None:
         self.add_argument("-v", "--verbose", action="store_true", help="show passed and skipped checks too")

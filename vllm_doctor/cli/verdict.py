@@ -22,7 +22,9 @@ def judged(options: argparse.Namespace) -> Report:
     snapshot = options.snapshot or option_variables.text("snapshot")
     with stdout_kept_clean():
         subject = subject_from(options, is_live=snapshot is None)
-        return examine(subject, choices_from(options), snapshot, options.assume_gpu, options.assume_driver)
+        return examine(
+            subject, choices_from(options), snapshot, options.assume_gpu, options.assume_driver, options.assume_vllm
+        )
 
 
 def rendered(report: Report, options: argparse.Namespace, stream: TextIO | None) -> str:

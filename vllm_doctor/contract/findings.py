@@ -19,6 +19,7 @@ class Finding(NamedTuple):
     fixes: tuple[Fix, ...] = ()
     code: str | None = None
     scope: Scope | None = None
+    figures: dict[str, float] | None = None
 
 
 Findings = Iterator[Finding]

@@ -1,6 +1,6 @@
 """What a run concludes."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Status = Literal["fail", "error", "warn", "pass", "skip"]
@@ -32,6 +32,7 @@ class Result:
     fixes: tuple[Fix, ...] = ()
     lines: tuple[int, ...] = ()
     node: str | None = None
+    figures: dict[str, float] | None = field(default=None, hash=False)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -44,6 +45,7 @@ class Result:
             "fixes": [{"text": fix.text, "command": fix.command} for fix in self.fixes],
             **({"lines": list(self.lines)} if self.lines else {}),
             **({} if self.node is None else {"node": self.node}),
+            **({"figures": dict(self.figures)} if self.figures else {}),
         }
 
 

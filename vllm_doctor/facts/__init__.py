@@ -9,6 +9,7 @@ from .driver import *
 from .host import *
 from .install import *
 from .launch import *
+from .memory import *
 from .model import *
 from .process import *
 from .rehearsal import *

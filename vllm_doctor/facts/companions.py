@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from .model import FileFault, Tensors
+from .memory import Footprint
+from .model import Config, FileFault, Tensors
 
 
 class ParserTokens(NamedTuple):
@@ -56,6 +57,9 @@ class Draft(NamedTuple):
     vocabulary: int | None = None
     tensors: Tensors | None = None
     refusals: tuple[str, ...] = ()
+    config: Config | None = None
+    footprint: Footprint | None = None
+    tokens: int = 0
 
 
 class Backend(NamedTuple):

@@ -50,7 +50,10 @@ class Stop(NamedTuple):
 
 
 class Driver(NamedTuple):
-    """The driver's own answers. `unresolved_uuids` are entries of CUDA_VISIBLE_DEVICES that NVML refused."""
+    """The driver's own answers. `unresolved_uuids` are entries of CUDA_VISIBLE_DEVICES that NVML refused.
+
+    `has_more` marks assumed hardware without a count, of which a launch gets as much as it needs.
+    """
 
     nvml: DriverLibrary
     cuda: DriverLibrary
@@ -59,6 +62,7 @@ class Driver(NamedTuple):
     unresolved_uuids: tuple[str, ...] = ()
     stop: Stop | None = None
     compat_from_vllm: str | None = None
+    has_more: bool = False
 
 
 class CompatPackage(NamedTuple):

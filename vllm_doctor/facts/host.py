@@ -4,7 +4,10 @@ from typing import Literal, NamedTuple
 
 
 class Host(NamedTuple):
-    """The machine around the interpreter. With `mps`, CUDA is told of an MPS server, or finds one by itself."""
+    """The machine around the interpreter. With `mps`, CUDA is told of an MPS server, or finds one by itself.
+
+    `has_imex` is a channel for sharing GPU memory over NVLink between hosts.
+    """
 
     container: bool = False
     wsl: bool = False
@@ -12,6 +15,7 @@ class Host(NamedTuple):
     shell: Literal["sh", "cmd", "powershell"] = "sh"
     variables: dict[str, str] = {}  # noqa: RUF012
     mps: bool = False
+    has_imex: bool = False
 
 
 class Interpreter(NamedTuple):

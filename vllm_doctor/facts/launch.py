@@ -54,6 +54,18 @@ class Settings(NamedTuple):
     swap_space: float | None = None
     host: str | None = None
     port: int = 8000
+    max_num_seqs: int | None = None
+    block_size: int | None = None
+    enable_prefix_caching: bool | None = None
+    mamba_ssm_cache_dtype: str = "auto"
+    max_cudagraph_capture_size: int | None = None
+    performance_mode: str | None = None
+    enable_elastic_ep: bool = False
+    enable_lora: bool = False
+    max_loras: int = 1
+    max_lora_rank: int = 16
+    mm_encoder_tp_mode: str = "weights"
+    skip_mm_profiling: bool = False
     # These sum up one or several arguments.
     device_ids: tuple[str, ...] = ()
     pooling: bool | None = None
@@ -64,6 +76,7 @@ class Settings(NamedTuple):
     connector: str | None = None
     connector_role: str | None = None
     names_master: bool = False
+    inner_connectors: tuple[str, ...] = ()
 
 
 class ArgumentFault(NamedTuple):
@@ -127,6 +140,13 @@ class UnusablePath(NamedTuple):
     fault: Literal["no-file", "no-folder", "unwritable", "too-long"]
 
 
+class RetiredVariable(NamedTuple):
+    """One that an earlier release heeded. `since` is the first that does not."""
+
+    name: str
+    since: str
+
+
 class Environment(NamedTuple):
     """The variables, held against vLLM's list. `unknown` maps each name that it lacks to a near one, or to ''."""
 
@@ -135,10 +155,14 @@ class Environment(NamedTuple):
     engine_reads_all: bool = False
     ray_cluster: bool = False
     unusable: tuple[UnusablePath, ...] = ()
+    retired: tuple[RetiredVariable, ...] = ()
 
 
 class Engine(NamedTuple):
-    """The installed vLLM's defaults and limits. `refusals` names the optional tests that its source makes."""
+    """The installed vLLM's defaults and limits. `refusals` names the optional tests that its source makes.
+
+    `memory_ways` are its habits that decide how much memory a start takes; checks/signs.toml lists them.
+    """
 
     memory_utilization: float = 0.9
     extensible_cache: bool = False
@@ -150,6 +174,7 @@ class Engine(NamedTuple):
     longrope_defaults_short: bool = False
     refusals: tuple[str, ...] = ()
     swap_space: float | None = None
+    memory_ways: tuple[str, ...] = ("lean-sampler", "windows-slide", "chunks-slide")
 
 
 class Lack(NamedTuple):

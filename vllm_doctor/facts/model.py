@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from .memory import Anatomy, Footprint, State
+
 
 class FileFault(NamedTuple):
     """Why vLLM cannot load the model's files."""
@@ -32,17 +34,30 @@ class Quantization(NamedTuple):
 
 
 class CacheLayout(NamedTuple):
-    """The layers that keep a cache for each token. `width` is a layer's elements per token and KV head."""
+    """The layers that keep a cache for each token. `width` is a layer's elements per token and KV head.
+
+    A `chunked` window starts anew where a sliding one moves. `full_heads` and `window_heads` have the KV heads and the
+    width of those layers, where they are not the model's. `index_layers` also keep keys for sparse attention.
+    """
 
     full_layers: int
     window_layers: int
     window: int | None
     width: int
     latent: bool = False
+    chunked: bool = False
+    full_heads: tuple[int, int] | None = None
+    window_heads: tuple[int, int] | None = None
+    state: State | None = None
+    index_layers: int = 0
+    index_width: int = 0
 
 
 class Config(NamedTuple):
-    """config.json, with the launch's overrides and Transformers' defaults. What they leave open is null."""
+    """config.json, with the launch's overrides and Transformers' defaults. What they leave open is null.
+
+    `saved_by` is the release of Transformers that wrote it.
+    """
 
     architectures: tuple[str, ...] = ()
     model_type: str | None = None
@@ -71,6 +86,13 @@ class Config(NamedTuple):
     hidden_size: int | None = None
     unties_head: bool = False
     predicts_tokens: bool = False
+    anatomy: Anatomy = Anatomy()
+    saved_by: str | None = None
+
+    @property
+    def even_cache(self) -> CacheLayout | None:
+        """The layout, if every attention layer has the model's own heads."""
+        return None if self.cache and (self.cache.full_heads or self.cache.window_heads) else self.cache
 
 
 class Tensors(NamedTuple):
@@ -120,6 +142,7 @@ class Model(NamedTuple):
     pending: str | None = None
     remarks: tuple[str, ...] = ()
     tensors: Tensors | None = None
+    footprint: Footprint | None = None
 
 
 class Quantizer(NamedTuple):

@@ -1,54 +1,107 @@
 """Flags with which a model would fit. Each is tried on the same sums, so that the check is quiet afterwards."""
 
-import bisect
+import itertools
 import math
+from collections.abc import Iterator, Sequence
 
 from ..base.sizes import GIB
-from ..contract import Fix, Snapshot
+from ..contract import Fix, Snapshot, if_known
 from ..facts import Settings
+from ..predict.generations import ADA
 from ..predict.gpus import visible_gpus
-from ..predict.parallel import local_workers
-from ..predict.plan import Plan, plan_of
-from ..predict.sharding import even_sizes
+from ..predict.memory.plan import Plan, plan_of
+from ..predict.parallel import local_workers, placed_by
+from .layouts import NODE_GPUS, USUAL_COUNTS, counts_up_to, flags_for, gpus_of, layouts, well_fitting
 from .shell import flag
 
-_STEP = 256
-_USEFUL_LENGTH = 2048
+_USEFUL_LENGTH = 4096
 
 
-def longest_request(facts: Snapshot, settings: Settings) -> int:
-    """0 if no length helps."""
-    lengths = range(_STEP, plan_of(facts, settings).tokens, _STEP)
-    count = bisect.bisect(
-        lengths, False, key=lambda n: not plan_of(facts, settings._replace(max_model_len=n)).fits_well
-    )
-    longest = count * _STEP
-    return longest - longest % 1024 if longest > 4096 else longest
+def shortened(facts: Snapshot, settings: Settings, requests: int = 1) -> Plan | None:
+    """With the longest round length that surely starts, and of which the replicas hold so many."""
+    plan = plan_of(facts, settings)
+    room = (plan.pool or plan.room.least) * plan.request.likely / (plan.request.most or 1)
+    longest = min(plan.longest_request(room / math.ceil(requests / settings.data_parallel_size)), plan.tokens - 1)
+    longest -= longest % (1024 if longest > 4096 else 256)
+    return next(well_fitting(facts, [settings._replace(max_model_len=longest)] * (longest > 0)), None)
 
 
-def ways_to_fit(facts: Snapshot, plan: Plan) -> list[Fix]:
-    settings, config = facts.launch.settings, facts.model.config
-    fixes, elsewhere = [], []
-    if tokens := longest_request(facts, settings):
-        fixes.append(Fix("Serve shorter requests.", flag("--max-model-len", tokens)))
-    larger = [size for size in even_sizes(facts, config) if size > settings.tensor_parallel_size] if config else []
-    for size in larger:
-        wider = settings._replace(tensor_parallel_size=size)
-        workers, is_enough = local_workers(wider), plan_of(facts, wider).fits_well
-        words: list[object] = ["--tensor-parallel-size", size]
-        is_here = workers <= len(visible_gpus(facts))
-        if is_enough and is_here:
-            fixes.append(Fix(f"Spread it over {workers} GPUs.", flag(*words)))
-        elif is_enough:
-            elsewhere.append(Fix(f"On a host with {workers} such GPUs, spread it over them.", flag(*words)))
-        elif is_here and not fixes and (tokens := longest_request(facts, wider)) >= _USEFUL_LENGTH:
-            fixes.append(Fix(f"Spread it over {workers} GPUs.", flag(*words, "--max-model-len", tokens)))
-        if is_enough:
-            break
-    offload = math.ceil(settings.cpu_offload_gb - plan.spare / GIB)
-    if not fixes and plan_of(facts, settings._replace(cpu_offload_gb=offload)).fits_well:
-        text = f"Keep {offload} GiB of each GPU's weights in the host's memory, which is much slower."
-        fixes.append(Fix(text, flag("--cpu-offload-gb", offload)))
+def with_offload(facts: Snapshot, settings: Settings) -> Plan | None:
+    plan = plan_of(facts, settings)
+    size = math.ceil(settings.cpu_offload_gb + ((plan.pool or plan.request.most) - plan.room.least) / GIB)
+    resources = if_known(lambda: facts.resources) if not facts.driver.has_more and plan.gpu.uuid else None
+    has_room = not resources or not resources.memory or size * GIB * local_workers(settings) < resources.memory
+    is_possible = 0 < size <= settings.cpu_offload_gb + plan.weights.most / GIB + 1 and has_room
+    return next(well_fitting(facts, [settings._replace(cpu_offload_gb=size)] * is_possible), None)
+
+
+def shortened_split(facts: Snapshot, settings: Settings, counts: Sequence[int], requests: int = 1) -> Plan | None:
+    """On the fewest GPUs that serve a useful length."""
+    tried = (each for count in counts for each in itertools.islice(layouts(facts, settings, count), 2))
+    plans = filter(None, (shortened(facts, each, requests) for each in tried))
+    return next((plan for plan in plans if plan.tokens >= _USEFUL_LENGTH), None)
+
+
+def quantized(facts: Snapshot, settings: Settings) -> Iterator[tuple[str, Settings]]:
+    """Each with what it changes, the mildest first. Older GPUs have FP8 only on some back ends and releases."""
+    config, gpu = facts.model.config, plan_of(facts, settings).gpu
+    if config is None or gpu.capability < ADA:
+        return
+    cache = settings._replace(kv_cache_dtype="fp8")
+    has_wide_cache = settings.kv_cache_dtype == "auto" and config.cache and not facts.launch.attention_backend
+    if has_wide_cache:
+        yield "an FP8 cache", cache
+    if not config.quantization and not settings.quantization:
+        yield "FP8 weights", settings._replace(quantization="fp8")
+        yield from [("FP8 weights and cache", cache._replace(quantization="fp8"))] * bool(has_wide_cache)
+
+
+def ways_to_fit(facts: Snapshot) -> list[Fix]:
+    settings = facts.launch.settings
+
+    def fix(text: str, plan: Plan | None) -> list[Fix]:
+        return [Fix(text, flag(*flags_for(settings, plan.worker.settings)))] if plan else []
+
+    def spread(counts: list[int]) -> Plan | None:
+        tried = (each for count in counts for each in layouts(facts, settings, count) if each != settings)
+        return next(well_fitting(facts, tried), None)
+
+    now, here = gpus_of(settings), _gpus_at_hand(facts)
+    fixes = fix("Serve shorter requests.", shortened(facts, settings))
+    is_ours_to_split = settings.data_parallel_size_local is None and settings.data_parallel_rank is None
+    counts = [*USUAL_COUNTS] if facts.driver.has_more else counts_up_to(here)
+    counts = [count for count in counts if count >= now and count % settings.nnodes == 0 and is_ours_to_split]
+    wider = spread(counts)
+    needed = gpus_of(wider.worker.settings) if wider else math.inf
+    if (
+        not fixes
+        and needed > NODE_GPUS
+        and (both := shortened_split(facts, settings, [each for each in counts if each < needed]))
+    ):
+        fixes += fix(f"Spread it over {gpus_of(both.worker.settings)} GPUs, and serve shorter requests.", both)
+    fixes += fix(f"Spread it over {needed} GPUs." if needed > now else "Split it another way.", wider)
+    if not fixes:
+        for change, changed in quantized(facts, settings):
+            fixes = fixes or fix(
+                f"Use {change}, which changes the answers a little.", next(well_fitting(facts, [changed]), None)
+            )
+        text = "Keep some of each GPU's weights in the host's memory, which is much slower."
+        fixes += fix(text, with_offload(facts, settings))
     if not fixes and (share := settings.gpu_memory_utilization or 1) < 0.9:
         fixes.append(Fix(f"Raise --gpu-memory-utilization, which is only {share:g}."))
-    return [*(fixes or [Fix("Serve a smaller or quantized checkpoint, or use GPUs with more memory.")]), *elsewhere]
+    fixes = fixes or [Fix("Serve a smaller or quantized checkpoint, or use GPUs with more memory.")]
+    if (
+        not wider
+        and is_ours_to_split
+        and (larger := spread([count for count in USUAL_COUNTS if count > max(here, now)]))
+    ):
+        count = gpus_of(larger.worker.settings)
+        fixes += fix(
+            f"On {'a host' if count <= NODE_GPUS else 'hosts'} with {count} such GPUs, spread it over them.", larger
+        )
+    return fixes
+
+
+def _gpus_at_hand(facts: Snapshot) -> int:
+    settings = facts.launch.settings
+    return max(len(visible_gpus(facts)) * settings.nnodes, gpus_of(settings) if placed_by(facts.launch) else 1)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .binary import LFS_POINTER, BinaryFile, FormatError, Truncated, WrongFormat
@@ -44,19 +44,39 @@ class Safetensors:
 
     def tensors(self) -> list[Tensor]:
         """Raises unless they fill the file exactly, as the real reader does."""
-        try:
-            header = json.loads(self._file.read(_LENGTH_BYTES, self.header_bytes))
-            header.pop("__metadata__", None)
-            spans = {name: [int(offset) for offset in entry["data_offsets"]] for name, entry in header.items()}
-            tensors = [
-                Tensor(name, str(header[name]["dtype"]), end - start, [*header[name].get("shape", ())])
-                for name, (start, end) in spans.items()
-            ]
-        except (ValueError, TypeError, KeyError, RecursionError, OverflowError):
-            raise FormatError("has a damaged header") from None
-        end = max((span[1] for span in spans.values()), default=0)
+        tensors, end = _parsed(self._file.read(_LENGTH_BYTES, self.header_bytes))
         if end > self.data_bytes:
             raise Truncated(f"is cut short: it has {self.data_bytes:,} of {end:,} bytes of tensors")
         if end < self.data_bytes:
             raise FormatError(f"has {self.data_bytes - end:,} bytes after its last tensor")
         return tensors
+
+    def outline(self, bulk: str, alike: Callable[[str], object]) -> list[Tensor]:
+        """The same, ten times as fast: one tensor stands for all that have `bulk` in their names.
+
+        That needs the usual, compact header, and `alike` has to give one answer for the starts of those names.
+        """
+        header, word = self._file.read(_LENGTH_BYTES, self.header_bytes).rstrip(), bulk.encode()
+        entries = header[2:-2].split(b'},"')
+        starts = {entry[: entry.find(word)] for entry in entries if word in entry}
+        is_compact = header.count(b'"data_offsets":') == len(entries) - header.count(b'"__metadata__":')
+        if not is_compact or len({alike(start.decode(errors="replace") + bulk) for start in starts}) != 1:
+            return self.tensors()
+        sample, others = next(entry for entry in entries if word in entry), [e for e in entries if word not in e]
+        *listed, one = _parsed(b'{"' + b'},"'.join([*others, sample]) + b"}}")[0]
+        return [*listed, one._replace(size=self.data_bytes - sum(tensor.size for tensor in listed))]
+
+
+def _parsed(text: bytes) -> tuple[list[Tensor], int]:
+    """The tensors, and where the last one ends."""
+    try:
+        header = json.loads(text)
+        header.pop("__metadata__", None)
+        spans = {name: [int(offset) for offset in entry["data_offsets"]] for name, entry in header.items()}
+        tensors = [
+            Tensor(name, str(header[name]["dtype"]), end - start, [*header[name].get("shape", ())])
+            for name, (start, end) in spans.items()
+        ]
+    except (ValueError, TypeError, KeyError, RecursionError, OverflowError):
+        raise FormatError("has a damaged header") from None
+    return tensors, max((span[1] for span in spans.values()), default=0)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ..base import versions
 from ..base.sizes import GIB
-from ..predict.memory import CONTEXT_BYTES
+from ..predict.memory.budget import CONTEXT_BYTES
 
 _GIB = {"bytes": 2**-30, "KiB": 2**-20, "MiB": 2**-10, "GiB": 1.0}
 # Less than this may well be the process's own graphs, buffers and unused reserve.

@@ -95,4 +95,5 @@ def _merged(check_id: str, findings: list[Finding]) -> Result:
         scope=first.scope,
         evidence=tuple(dict.fromkeys(evidence)),
         fixes=tuple(dict.fromkeys(fix for finding in (first, *others) for fix in finding.fixes)),
+        figures=next((finding.figures for finding in findings if finding.figures), None),
     )

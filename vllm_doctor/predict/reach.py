@@ -35,7 +35,7 @@ def reach(facts: Snapshot, library: Library, role: str, unusable: list[KernelGro
         marlin = runs_marlin(facts, gpu, in_experts=role == "moe")
         is_marlin = any(group.ptx and kernels.capability_of(group.ptx[0]) <= MARLIN_MIN for group in unusable)
         return None if marlin is False else Reach(bool(marlin) and is_marlin, _QUANTIZED, "quantized layers")
-    if config and config.cache and not (config.quantization or config.has_experts or config.multimodal):
+    if config and config.even_cache and not (config.quantization or config.has_experts or config.multimodal):
         return None
     return Reach(False, f"models that use {library.name}", "special kernels")
 

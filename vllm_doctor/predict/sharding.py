@@ -17,7 +17,8 @@ class Uneven(NamedTuple):
     certain: bool = True
 
 
-def uneven_parts(facts: Snapshot, config: Config, size: int) -> Iterator[Uneven]:
+def uneven_parts(facts: Snapshot, config: Config, size: int, whole_experts: bool | None = None) -> Iterator[Uneven]:
+    """`whole_experts` stands in for the launch's --enable-expert-parallel."""
     if size == 1:
         return
     if config.heads and config.heads % size:
@@ -25,23 +26,24 @@ def uneven_parts(facts: Snapshot, config: Config, size: int) -> Iterator[Uneven]
         return
     # The rest is up to the model's own code, which we know only for vLLM's usual layers.
     is_native = support_if_known(facts).route == "native"
-    is_usual = is_native and config.cache is not None
+    is_usual = is_native and config.even_cache is not None
     kv_heads = None if config.cache and config.cache.latent else config.kv_heads
     if kv_heads and max(kv_heads, size) % min(kv_heads, size):
         yield Uneven("heads-indivisible", f"{kv_heads} key-value heads", is_usual)
     padded = -(-(config.vocabulary or 0) // _VOCABULARY_PADDING) * _VOCABULARY_PADDING
     is_dense = not config.has_experts
+    has_whole_experts = facts.launch.settings.enable_expert_parallel if whole_experts is None else whole_experts
     if is_native and padded % size:
         yield Uneven("size-indivisible", f"vocabulary of {padded:,} (padded)", is_usual)
     if is_native and is_dense and (config.intermediate_size or 0) % size:
         yield Uneven("size-indivisible", f"intermediate size of {config.intermediate_size:,}", is_usual)
-    elif is_native:
+    elif is_native and not (config.has_experts and has_whole_experts):
         yield from _split_groups(facts, config, size)
 
 
 def _split_groups(facts: Snapshot, config: Config, size: int) -> Iterator[Uneven]:
     stored = config.quantization
-    if stored is None or (config.has_experts and facts.launch.settings.enable_expert_parallel):
+    if stored is None:
         return
     width = config.expert_size if config.has_experts else config.intermediate_size
     has_groups = stored.method in ("awq", "gptq", "compressed-tensors") and not config.has_experts

@@ -8,7 +8,6 @@ from ..facts import Launch
 from .build import may_run_on_cuda
 from .model import config_if_known, is_pooling
 from .rehearsal import rehearsal_if_any
-from .rehearsed_memory import rehearsed_cache
 from .scope import ELSEWHERE
 
 MEMORY = "memory"
@@ -52,7 +51,8 @@ def _subjects(facts: Snapshot, skipped: Mapping[str, str | None], how: str | Non
     vllm, config = if_known(lambda: facts.install.vllm), config_if_known(facts)
     if MEMORY not in skipped or not vllm or not may_run_on_cuda(vllm):
         return
+    is_laid_out = any(rank.request_bytes is not None for rank in rehearsal_if_any(facts).ranks)
     if why := skipped[MEMORY]:
         yield Unjudged(MEMORY, why)
-    elif config and not config.cache and not is_pooling(facts) and not rehearsed_cache(facts, facts.launch.settings):
+    elif config and not config.cache and not is_pooling(facts) and not is_laid_out:
         yield Unjudged(MEMORY, "The cache of this model's layers is not counted.", how)

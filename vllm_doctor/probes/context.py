@@ -24,7 +24,10 @@ T = TypeVar("T")
 
 
 class Subject(NamedTuple):
-    """What to examine. `from_script` means that the process we are in will start the engine."""
+    """What to examine. `from_script` means that the process we are in will start the engine.
+
+    `signs` are those of a release that is assumed in place of the installed one.
+    """
 
     python: str | None
     from_script: bool
@@ -34,6 +37,7 @@ class Subject(NamedTuple):
     deep: bool = False
     kept_flags: frozenset[str] = frozenset()
     rehearse: bool = False
+    signs: Signs | None = None
 
 
 class Context:
@@ -62,6 +66,8 @@ class Context:
 
     @property
     def vllm_signs(self) -> Signs:
+        if self.subject.signs:
+            return self.subject.signs
         vllm = self.facts.install.vllm
         if vllm is None:
             raise Skip("vLLM is not installed.")

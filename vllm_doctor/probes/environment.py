@@ -1,20 +1,17 @@
 """The launch's variables, held against the way in which the installed vLLM reads each of them."""
 
-import ast
 import os
-import re
 
+from ..base.knowledge import known
 from ..base.named_secrets import without_inner_secrets
 from ..base.safe_text import HIDDEN, is_secret_name
 from ..base.spelling import meant, nearest
 from ..contract import Skip, probe
-from ..facts import BadVariable, Environment
-from ..formats.python_source import expression, strings
+from ..facts import BadVariable, Environment, RetiredVariable
 from .context import Context
 from .named_paths import unusable_paths
-from .source.signs import Signs, table
+from .source.variables import Variables
 
-_CONVERTERS = ("port-variable", "optional-number", "optional-switch", "variable-choices")
 _LOG_LEVELS = ("NOTSET", "DEBUG", "INFO", "WARN", "WARNING", "ERROR", "CRITICAL", "FATAL")
 _RAY_CLUSTER_FILE = "ray/ray_current_cluster"
 # Closer than for flags, since Kubernetes and images set many harmless VLLM_* names.
@@ -24,16 +21,14 @@ _TYPO_CLOSENESS = 0.9
 @probe("environment")
 def environment(context: Context) -> Environment:
     signs, environ = context.vllm_signs, context.environ
-    signs.has("variable-table")
-    pieces = re.split(table()["variable-table"].pattern, signs.peek("variable-table").source.rpartition("}")[0])
-    entries = dict(zip(pieces[1::2], pieces[2::2], strict=True))
+    entries = signs.table_of(Variables)
     if not entries:
         raise Skip("This vLLM's list of variables could not be read.")
     bad, unknown = [], {}
     for name, value in sorted(environ.items()):
         shown = HIDDEN if is_secret_name(name) else without_inner_secrets(value)[:200]
         if name in entries:
-            if expected := _expected(signs, name, value, entries[name]):
+            if expected := entries[name].expects(value):
                 bad.append(BadVariable(name, shown, expected, read_at_every_start=name == "VLLM_PORT"))
         elif name.startswith("VLLM_") and name in signs.found("removed-variables"):
             bad.append(BadVariable(name, "", None, True))
@@ -56,35 +51,13 @@ def environment(context: Context) -> Environment:
         engine_reads_all=signs.has("reads-all-variables"),
         ray_cluster="RAY_ADDRESS" in environ or os.path.exists(os.path.join(temporary, _RAY_CLUSTER_FILE)),
         unusable=tuple(unusable_paths(context)),
+        retired=tuple(filter(None, (_retired(name, environ[name], signs.version) for name in unknown))),
     )
 
 
-def _expected(signs: Signs, name: str, value: str, entry: str) -> str | None:
-    """What the value would have to be, if vLLM's code for it would raise."""
-    port, number_or_none, switch_or_none, with_choices = map(signs.word, _CONVERTERS)
-    if not any(word in entry for word in ("int(", "float(", "bool(", port, with_choices)):
-        return None
-    tuple_of_one = expression(entry)
-    code = ast.unparse(tuple_of_one.elts[0]) if isinstance(tuple_of_one, ast.Tuple) else ""
-    code = code.replace("lambda :", "lambda:")  # Python 3.10 writes a space there.
-    reads = rf"os\.(?:(?:getenv|environ\.get)\('{name}'(?:, (?:[^()]|\([^()]*\))*)?\)|environ\['{name}'\])"
-    converted = re.fullmatch(
-        rf"lambda: (?:bool\()?(int|float|{number_or_none}|{switch_or_none})\({reads}\)\)?"
-        rf"(?: if '{name}' in os\.environ else \w+)?",
-        code,
-    )
-    if converted or code == port:
-        number, words = (float, "a number") if converted and converted[1] == "float" else (int, "a whole number")
-        try:
-            number(value)
-        except ValueError:
-            return "0 or 1" if "bool(" in code else words
-    if code.startswith(with_choices):
-        listed = re.search(r", (\['.*'\])", code)
-        choices = strings(listed[1]) if listed and "lambda" not in code else []
-        if "AttentionBackendEnum" in code:
-            choices = [*signs.found("attention-backends")]
-        folded = str.lower if signs.word("choices-in-any-case") in code else str
-        if choices and folded(value) not in map(folded, choices):
-            return "one of " + ", ".join(choices)
-    return None
+def _retired(name: str, value: str, version: str | None) -> RetiredVariable | None:
+    from .source.recorded import last_with
+
+    releases = last_with(Variables.topic, version, name)
+    is_harmless = f"{name}={value}" in known("launch")["now_the_default"]
+    return RetiredVariable(name, releases[1]) if releases and not is_harmless else None

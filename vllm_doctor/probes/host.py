@@ -5,7 +5,7 @@ import sys
 
 from ..contract import probe
 from ..facts import Host
-from ..formats.text_file import read_text
+from ..formats.text_file import list_folder, read_text
 from .context import Context
 
 # The only variables that reach a snapshot.
@@ -19,6 +19,8 @@ ALLOWED_VARIABLES = (
     "NVIDIA_VISIBLE_DEVICES",
     "TORCHDYNAMO_DISABLE",
     "TORCH_COMPILE_DISABLE",
+    "VLLM_ALL2ALL_BACKEND",
+    "VLLM_ALLOW_CHUNKED_LOCAL_ATTN_WITH_HYBRID_KV_CACHE",
     "VLLM_ALLOW_LONG_MAX_MODEL_LEN",
     "VLLM_ATTENTION_BACKEND",
     "VLLM_CPU_CI_ENV",
@@ -28,7 +30,9 @@ ALLOWED_VARIABLES = (
     "VLLM_ENABLE_V1_MULTIPROCESSING",
     "VLLM_FLASH_ATTN_VERSION",
     "VLLM_HAS_FLASHINFER_CUBIN",
+    "VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS",
     "VLLM_MLA_DISABLE",
+    "VLLM_PP_LAYER_PARTITION",
     "VLLM_USE_FLASHINFER_SAMPLER",
     "VLLM_USE_V1",
     "VLLM_USE_V2_MODEL_RUNNER",
@@ -38,6 +42,7 @@ ALLOWED_VARIABLES = (
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
 _CONTAINER_VARIABLES = ("KUBERNETES_SERVICE_HOST", "container", "NVIDIA_VISIBLE_DEVICES")
 _MPS_CONTROL = "/tmp/nvidia-mps/control"
+_IMEX_CHANNELS = "/dev/nvidia-caps-imex-channels"
 _JETSON_FILES = ("/etc/nv_tegra_release", "/sys/class/tegra-firmware")
 
 
@@ -53,4 +58,5 @@ def host(context: Context) -> Host:
         jetson=any(map(os.path.exists, _JETSON_FILES)),
         variables=variables,
         mps="CUDA_MPS_PIPE_DIRECTORY" in variables or os.path.exists(_MPS_CONTROL),
+        has_imex=bool(list_folder(_IMEX_CHANNELS)),
     )

@@ -75,6 +75,7 @@ class Advice(NamedTuple):
 
 
 def advise(subject: Subject, assumed: Assumption | None, saved: Snapshot | None, deadline: Deadline) -> Advice:
+    subject = subject._replace(kept_flags=Registry().flags)
     facts = saved or _collect(subject, assumed, deadline)
     facts = _for_target(assumed.applied_to(facts, is_saved=bool(saved)), assumed) if assumed else facts
     try:
@@ -90,13 +91,14 @@ def advise(subject: Subject, assumed: Assumption | None, saved: Snapshot | None,
             notes.append("This launch does not show vLLM's arguments, so the advice is for any model.")
     toolkit = None if assumed else facts.entries.get("toolkit")
     usable = toolkit if isinstance(toolkit, Toolkit) and toolkit.nvcc else None
-    judge = Judge(facts, lambda check: check.advises and not (assumed and check.live), usable)
+    judge = Judge(
+        facts, lambda check: check.advises and not (assumed and check.live), usable, subject if launch.given else None
+    )
     verdicts = list(judge.newest_first()) if python.platform == "linux" else []
     if launch.given and verdicts:
         fit = judge.result(verdicts[0].build, "model.fit")
         if fit.status == "skip" and verdicts[0].grade != "unfit" and config_if_known(facts):
             notes.append(f"Whether the model fits is not judged. {fit.summary}")
-        notes.append("Whether a release takes these flags is not judged.")
     drivers: list[Version | None] = [None, None]
     if verdicts and verdicts[0].grade != "fit" and gpus_if_known(facts):
         of_build, newest = Judge(facts), verdicts[0].build

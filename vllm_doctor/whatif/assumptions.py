@@ -1,7 +1,7 @@
 """--assume-gpu and --assume-driver: other hardware in place of this host's."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ..base import option_variables, versions
 from ..base.errors import UsageError
@@ -13,6 +13,9 @@ from ..predict.mask import VARIABLE as MASK_VARIABLE
 from ..probes.context import Context
 from .hardware_names import MAX_GPUS, NamedDriver, NamedGpu, read_driver, read_gpu
 
+if TYPE_CHECKING:
+    from .release import Release
+
 T = TypeVar("T")
 
 
@@ -23,6 +26,11 @@ class Assumption(NamedTuple):
     @property
     def option(self) -> str:
         return "--assume-gpu" if self.gpu else "--assume-driver"
+
+    @property
+    def machine(self) -> str | None:
+        """Some GPUs come with a CPU of their own."""
+        return self.gpu and ("aarch64" if self.gpu.arm else "x86_64")
 
     def probes(self, probes: Mapping[str, Probe]) -> dict[str, Probe]:
         """With a driver that shows the assumed hardware. The real one is asked only for what is not stated."""
@@ -43,7 +51,7 @@ class Assumption(NamedTuple):
         own = NamedDriver(real.version, real.cuda_version) if real and real.cuda_version else None
         driver = self.driver or own or read_driver(list(known("driver")["branches"])[-1])
         library = DriverLibrary(status=0, gpus=gpus)
-        return Driver(library, library, driver.version, driver.cuda)
+        return Driver(library, library, driver.version, driver.cuda, has_more=bool(self.gpu and not self.gpu.number))
 
     def _gpus(self, real: Driver | None, facts: Snapshot) -> tuple[Gpu, ...]:
         if self.gpu:
@@ -88,6 +96,14 @@ def assumption(gpu: object, driver: object, is_deep: bool = False) -> Assumption
     if any(stated) and is_deep:
         raise UsageError("--deep runs code on this host's GPUs, so it cannot go with --assume-gpu or --assume-driver")
     return stated if any(stated) else None
+
+
+def assumed_release(version: object) -> "Release | None":
+    if version is None and option_variables.text("assume_vllm") is None:
+        return None
+    from .release import read_release
+
+    return _read(read_release, version, "assume_vllm")
 
 
 def _read(read: Callable[[str], T], value: object, option: str) -> T | None:

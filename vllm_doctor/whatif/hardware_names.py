@@ -22,11 +22,12 @@ _SLICE = re.compile(r"(?:(?<=100)d?x?)?-\d{1,3}[qcab]$| mig .*")
 
 
 class NamedGpu(NamedTuple):
-    """`number` is null where none was given."""
+    """`number` is null where none was given. `label` also has the size, if that is not the usual one."""
 
     gpu: Gpu
     number: int | None = None
     arm: bool = False
+    label: str = ""
 
 
 class NamedDriver(NamedTuple):
@@ -53,8 +54,17 @@ def read_gpu(text: str) -> NamedGpu:
     shown = entry["mib"] * ("laptop" not in name and not is_a_slice)
     # A Grace Hopper is named for its CPU's memory.
     mib = _memory(model, shown, next((int(size) for size in sizes if int(size) < 400), None))
-    gpu = Gpu(model, None, versions.parse(entry["capability"]), entry.get("multiprocessors"), memory=mib and mib * MIB)
-    return NamedGpu(gpu, number, entry.get("arm", False))
+    gpu = Gpu(
+        model, None, versions.parse(entry["capability"]), entry.get("multiprocessors"), memory=mib and _usable(mib)
+    )
+    label = f"{model}-{mib / 1024:.0f}GB" if mib and mib != shown[0] else model
+    return NamedGpu(gpu, number, entry.get("arm", False), label)
+
+
+def _usable(mib: int) -> int:
+    """Less what the driver reserves."""
+    reserves = known("gpu_models")["reserved_mib"]
+    return int(mib - reserves[min(reserves, key=lambda size: abs(int(size) - mib))]) * MIB
 
 
 def _known_capability(capability: Version) -> Version:

@@ -6,7 +6,14 @@ from ...fixes.engine import use_free_gpus
 from ...fixes.shell import flag
 from ...predict.build import cuda_vllm
 from ...predict.gpus import VisibleGpu, held_by_others, holders, nvml_entry, used_gpus, visible_gpus
-from ...predict.memory import CONTEXT_BYTES, free_memory_counts, has_extensible_cache, reserved, utilization
+from ...predict.memory.budget import (
+    CONTEXT_BYTES,
+    free_memory_counts,
+    has_extensible_cache,
+    reserved,
+    turned_off_by,
+    utilization,
+)
 from ...predict.parallel import placed_by
 
 
@@ -22,7 +29,8 @@ def memory(facts: Snapshot) -> Findings:
     """Each GPU that the launch uses has as much memory free as vLLM reserves.
 
     From 0.9.1 a worker refuses to start with less than `--gpu-memory-utilization` of the whole GPU free. Releases with
-    an extensible cache make no such test while it is on; `model.fit` then counts what is free.
+    an extensible cache make no such test while it is on; `model.fit` then counts what is free. Some connectors
+    turn it off: LMCache's over CUDA IPC, and NIXL's on a host without an IMEX channel.
 
     - `memory-taken`: fails if less is free now. It warns if the difference is below half a GiB, which the worker's own
       CUDA context may take, and on Windows and WSL, where the driver can page other programs out. The evidence
@@ -61,6 +69,7 @@ def _taken(facts: Snapshot, short: list[VisibleGpu]) -> Finding:
     gpu, share = short[0], utilization(facts)
     total, free = gpu.memory or 1, gpu.free_memory or 0
     certain = share >= 1 or (_spare(facts, gpu) < 0 and free_memory_counts(facts))
+    connector = facts.engine.extensible_cache and turned_off_by(facts)
     is_held = total - free > CONTEXT_BYTES
     roomy = [other for other in visible_gpus(facts) if other.memory and _spare(facts, other) >= CONTEXT_BYTES]
     fixes = use_free_gpus(facts, roomy)
@@ -75,6 +84,9 @@ def _taken(facts: Snapshot, short: list[VisibleGpu]) -> Finding:
         + ("." if certain else "; the start will crash if its worker finds less than that."),
         certain=certain,
         scope="node" if is_held else "launch",
-        evidence=[line for each in short for line in (_state(each), *holders(nvml_entry(facts, each.uuid)))],
+        evidence=[
+            *(line for each in short for line in (_state(each), *holders(nvml_entry(facts, each.uuid)))),
+            *[f"{connector} turns the extensible cache off, which would take only what is free."] * bool(connector),
+        ],
         fixes=fixes,
     )

@@ -1,8 +1,9 @@
 from ...base.sizes import GIB, gib
-from ...contract import Findings, Fix, Skip, Snapshot, check, fail, if_known, passed, problem
+from ...contract import Findings, Fix, Skip, Snapshot, check, fail, passed, problem
+from ...facts import Config
 from ...fixes.shell import flag
 from ...predict.build import installed_vllm
-from ...predict.memory import weights_need
+from ...predict.model import config_if_known
 from ...predict.parallel import placed_by
 
 # What a process holds of its own once torch and vLLM are imported: a floor, and a usual size.
@@ -68,13 +69,21 @@ def memory(facts: Snapshot) -> Findings:
 
 def _model_memory(facts: Snapshot, workers: int) -> tuple[float, float]:
     settings = facts.launch.settings
-    model, share = if_known(lambda: facts.model), None
-    if model and model.weights:
-        share = weights_need(facts, settings._replace(cpu_offload_gb=0), model.config, model.weights, None)
-    if installed_vllm(facts).target != "cpu":
-        offloaded = min(settings.cpu_offload_gb * GIB, share.least if share else 0) * workers
+    is_cpu = installed_vllm(facts).target == "cpu"
+    least, likely = _weights(facts) if is_cpu or settings.cpu_offload_gb else (0, 0)
+    if not is_cpu:
+        offloaded = min(settings.cpu_offload_gb * GIB, least) * workers
         return offloaded, offloaded
     space = facts.host.variables.get("VLLM_CPU_KVCACHE_SPACE", "")
     cache = int(space) * GIB if space.isdecimal() and len(space) < 9 else settings.kv_cache_memory_bytes or 0
-    least, likely = share or (0, 0)
     return (least + cache) * workers, (likely + cache) * workers
+
+
+def _weights(facts: Snapshot) -> tuple[float, float]:
+    """On one worker, before any are offloaded."""
+    from ...predict.memory.weights import weights_of
+    from ...predict.memory.worker import Worker, stages
+
+    settings, config = facts.launch.settings._replace(cpu_offload_gb=0), config_if_known(facts) or Config()
+    size = weights_of(Worker(facts, settings, config, None, stages(facts, settings, config)[0]))
+    return size[:2] if size else (0, 0)

@@ -24,6 +24,7 @@ _NO_PARSER = ("reasoning_parser", "none")
     needs=("model", "engine", "support", "attention"),
     flags=("tool_call_parser", "reasoning_parser"),
     order=60,
+    advises="start",
     needs_engine=False,
     avoidable=False,
     rehearsal_refutes=(

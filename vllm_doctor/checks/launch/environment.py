@@ -1,6 +1,7 @@
+from ...base.knowledge import known
 from ...contract import Finding, Findings, Fix, Snapshot, check, fail, if_known, passed, problem, warn
 from ...facts import BadVariable, UnusablePath
-from ...fixes.shell import command_line, rename_variable, set_variables, unset_variable
+from ...fixes.shell import command_line, flag, rename_variable, set_variables, unset_variable
 from ...predict.build import installed_vllm, switch
 from ...predict.interfaces import missing_interfaces
 from ...predict.parallel import placed_by
@@ -27,6 +28,7 @@ def environment(facts: Snapshot) -> Findings:
       `PROMETHEUS_MULTIPROC_DIR` or `VLLM_LOGGING_CONFIG_PATH` is not there.
     - `interface-missing`: `GLOO_SOCKET_IFNAME`, or for several workers `NCCL_SOCKET_IFNAME`, names none of this
       host's. In a cluster, `cluster.network` reports that.
+    - `retired-variable` (a warning): an earlier release heeded it, and this one ignores it.
     - `unknown-variable`: warns of a name that is close to a real one. Under `--fail-on-environ-validation` any unknown
       `VLLM_*` name fails.
     """
@@ -34,6 +36,7 @@ def environment(facts: Snapshot) -> Findings:
     yield from (_bad(facts, variable) for variable in found.bad)
     yield from (_unusable(facts, each) for each in found.unusable)
     yield from _interfaces(facts)
+    retired = dict(found.retired)
     for name, near in found.unknown.items():
         fixes = [Fix(f"Rename it to {near}.", rename_variable(facts, name, near))] if near else []
         fixes.append(Fix("Unset it.", unset_variable(facts, name)))
@@ -41,6 +44,8 @@ def environment(facts: Snapshot) -> Findings:
         if facts.launch.settings.fail_on_environ_validation:
             evidence = ["--fail-on-environ-validation makes that an error."]
             yield fail("unknown-variable", summary, scope="launch", evidence=evidence, fixes=fixes)
+        elif name in retired:
+            yield _retired(facts, name, retired[name])
         elif near:
             yield warn("unknown-variable", summary, scope="launch", evidence=["It has no effect."], fixes=fixes)
     ignored = [f"It ignores {', '.join(found.unknown)}."] if found.unknown else []
@@ -63,6 +68,14 @@ def _bad(facts: Snapshot, variable: BadVariable) -> Finding:
         scope="launch",
         fixes=fixes,
     )
+
+
+def _retired(facts: Snapshot, name: str, since: str) -> Finding:
+    now, value = known("launch")["retired_variables"].get(name), facts.host.variables.get(name)
+    fixes = [Fix(f"Give {now} in its place.", flag(now, value) if value else None)] if now else []
+    fixes.append(Fix("Unset it.", unset_variable(facts, name)))
+    summary = f"{name} has had no effect since vLLM {since}" + (f"; {now} replaces it." if now else ".")
+    return warn("retired-variable", summary, scope="launch", fixes=fixes)
 
 
 def _unusable(facts: Snapshot, found: UnusablePath) -> Finding:

@@ -1,25 +1,27 @@
 import math
+from typing import TYPE_CHECKING
 
 from ...base.sizes import gib
-from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed, problem
+from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, passed, problem, warn
 from ...fixes.engine import use_free_gpus
-from ...fixes.fit import longest_request, ways_to_fit
 from ...fixes.shell import flag
 from ...predict.build import skip_other_devices
 from ...predict.gpus import held_by_others, holders, nvml_entry, visible_gpus
-from ...predict.memory import CONTEXT_BYTES
+from ...predict.memory.budget import CONTEXT_BYTES
 from ...predict.model import read_config
-from ...predict.plan import Plan, plan_of
-from ...predict.rehearsed_memory import rehearsed_weights
+from ...predict.rehearsal import rehearsal_if_any
 from ...predict.scope import given_launch
 from ...predict.unjudged import MEMORY
+
+if TYPE_CHECKING:
+    from ...predict.memory.plan import Plan
 
 _BAR_WIDTH = 56
 
 
 @check(
     "model.fit",
-    needs=("driver", "model", "engine", "support", "network"),
+    needs=("driver", "model", "engine", "support", "network", "draft", "resources"),
     after=("model.files", "model.context", "model.parallel", "model.quantization", "gpu.count", "gpu.memory"),
     order=370,
     advises="start",
@@ -28,109 +30,139 @@ _BAR_WIDTH = 56
 def fit(facts: Snapshot) -> Findings:
     """The weights and one request of full length fit on each GPU.
 
-    vLLM tests this only after it has loaded the weights. The check counts a lower bound: the tensors that are surely
-    loaded, in the dtype that they get, less `--cpu-offload-gb`; and the cache of one request, with shared key-value
-    heads, latent attention, sliding windows and an FP8 cache. The bar shows other processes (o), weights (W), that
-    cache (K) and what is free (.), with `|` where vLLM's share ends.
+    vLLM tests this only after it has loaded the weights. The check works out what it will find then, and gives that as
+    `figures`; docs/memory.md has the method and its error. The bar shows other processes (o), weights (W), activations
+    and other working memory (A), one request's cache (K) and the rest (.), with `|` where vLLM's share ends.
 
-    - `weights-too-large`, `cache-too-small`: even the lower bound does not fit.
+    - `weights-too-large`, `cache-too-small`: it does not fit, even if our figures err in its favour.
+    - `tight-fit` (a warning): the outcome is within their error.
     - `memory-taken`: it would fit, but for what other processes hold.
-    - `tight-fit` (a warning): it fits, but not with the usual room for activations and CUDA graphs. That room is a
-      guess: 5% of the GPU and at least 1.5 GiB, less for a small model.
+    - `too-many-sequences`: from 0.20, a model with Mamba's kind of state needs a block for each of `--max-num-seqs`.
+    - `no-room-for-graphs` (a warning): before 0.20, CUDA graphs come on top of the share, and too little is left.
 
-    With `--rehearse` the weights and the cache are those that vLLM's own code laid out. Without it,
-    a cache whose layers are not understood counts as empty. CPU builds, and launches that place memory in ways of
-    their own, skip.
+    With `--rehearse` the weights and the cache are those that vLLM's own code laid out. Without it, a cache whose
+    layers are not understood counts as empty. CPU builds, and launches that place memory in ways of their own, skip.
     """
     settings = given_launch(facts).settings
     skip_other_devices(facts)
-    is_weighed = facts.model.weights or rehearsed_weights(facts, settings)
-    if not is_weighed:
-        read_config(facts)
+    from ...predict.memory.picture import bar, legend
+    from ...predict.memory.plan import plan_of
+
     if settings.custom_memory:
         raise Skip("This launch places the weights or the cache in a way that is not modelled.")
+    if not facts.model.weights and not rehearsal_if_any(facts).ranks:
+        read_config(facts)
     plan = plan_of(facts, settings)
-    if plan.pool is not None and plan.cache.least > plan.pool:
-        yield _pool_too_small(facts, plan, plan.pool)
-    elif not plan.may_fit or not plan.fits_well:
-        alone = plan.alone(facts)
-        is_crowded_out = plan.others > CONTEXT_BYTES and (alone.fits_well or (alone.may_fit and not plan.may_fit))
-        yield _crowded_out(facts, plan) if is_crowded_out else _too_large(facts, plan)
-    elif not is_weighed:
+    is_weighed = plan.weights.most or settings.cpu_offload_gb
+    finding = _verdict(facts, plan, plan_of(facts, settings, alone=True) if plan.others > CONTEXT_BYTES else plan)
+    if finding.status == "pass" and not is_weighed:
         raise Skip("The size of the weights is not known.")
-    else:
-        uncounted = "" if plan.tokens else " The cache is not counted."
-        yield passed(f"{_needs(plan, plan.likely)} {_has(plan)}.{uncounted}", evidence=_picture(plan))
+    picture = (f"{bar(plan, _BAR_WIDTH)} {gib(plan.total)}", legend(plan))
+    yield finding._replace(evidence=(*finding.evidence, *picture), figures=plan.figures() if is_weighed else None)
 
 
-def _needs(plan: Plan, size: float) -> str:
-    what = (
-        f"The weights and one request of {plan.tokens:,} tokens" if plan.tokens and plan.pool is None else "The weights"
+def _verdict(facts: Snapshot, plan: "Plan", alone: "Plan") -> Finding:
+    if plan.pool is not None and plan.request.least > plan.pool:
+        return _pool_too_small(facts, plan, plan.pool)
+    if not plan.fits_well:
+        is_crowded_out = alone.fits_well or (alone.may_fit and not plan.may_fit)
+        return _crowded_out(facts, plan) if is_crowded_out else _too_large(facts, plan)
+    if not plan.starts_well:
+        return _too_many_sequences(facts, plan)
+    if not plan.graphs_count and plan.total - plan.others - plan.budget < plan.graphs.likely + CONTEXT_BYTES / 2:
+        return _no_room_for_graphs(plan)
+    takes = (
+        f"The weights take {gib(plan.weights.likely)} of the {gib(plan.budget)} that vLLM gets on the {plan.gpu.name}"
     )
-    return f"{what}{' and the cache' if plan.pool is not None else ''} need {gib(size)}"
+    if not plan.tokens:
+        return passed(f"{takes}. The cache is not counted.")
+    return passed(f"{takes}. The cache gets {gib(plan.cache_bytes)}: {_holds(plan)}.")
 
 
-def _has(plan: Plan) -> str:
-    return f"of the {gib(plan.budget)} that vLLM gets on the {plan.gpu.name}"
+def _holds(plan: "Plan") -> str:
+    return f"{plan.cache_tokens:,} tokens, or {plan.concurrency:,.1f} requests of {plan.tokens:,}"
 
 
-def _crowded_out(facts: Snapshot, plan: Plan) -> Finding:
-    needed = plan.budget - plan.spare
+def _needs(plan: "Plan") -> str:
+    cache = plan.pool or plan.request.likely
+    what = "the cache" if plan.pool else f"one request of {plan.tokens:,} tokens" if plan.tokens else ""
+    size = gib(plan.weights.likely + plan.working.likely + cache)
+    return f"The weights, {'the working memory and ' + what if what else 'with the working memory,'} need {size}"
+
+
+def _ways_to_fit(facts: Snapshot) -> list[Fix]:
+    from ...fixes.fit import ways_to_fit
+
+    return ways_to_fit(facts)
+
+
+def _crowded_out(facts: Snapshot, plan: "Plan") -> Finding:
+    needed = plan.total - plan.others - plan.room.least + plan.request.most
     roomy = [gpu for gpu in visible_gpus(facts) if (gpu.free_memory or 0) >= needed + CONTEXT_BYTES]
     stop = Fix("Stop the other processes on the GPU.", "nvidia-smi")
     return problem(
         "memory-taken",
-        f"{held_by_others(facts, plan.gpu)}, which leaves {gib(plan.budget)}. {_needs(plan, plan.likely)}"
-        + ("; the start will crash if activations need more than the rest." if plan.may_fit else "."),
+        f"{held_by_others(facts, plan.gpu)}, which leaves vLLM {gib(max(0, plan.budget))}. {_needs(plan)}"
+        + ("; the start will crash if that is a little too low." if plan.may_fit else "."),
         certain=not plan.may_fit,
         scope="node",
-        evidence=[*holders(nvml_entry(facts, plan.gpu.uuid)), *_picture(plan)],
-        fixes=[*use_free_gpus(facts, roomy), stop, *(fix for fix in ways_to_fit(facts, plan) if fix.command)],
+        evidence=holders(nvml_entry(facts, plan.gpu.uuid)),
+        fixes=[*use_free_gpus(facts, roomy), stop, *(fix for fix in _ways_to_fit(facts) if fix.command)],
     )
 
 
-def _too_large(facts: Snapshot, plan: Plan) -> Finding:
-    code, gets = "tight-fit", f"vLLM gets {gib(plan.budget)} on the {plan.gpu.name}"
-    summary = f"{_needs(plan, plan.likely)} {_has(plan)}; the start will crash if activations need more than the rest."
-    if plan.likely > plan.budget:
-        summary = f"{_needs(plan, plan.likely)} by our best guess, and {gets}."
+def _too_large(facts: Snapshot, plan: "Plan") -> Finding:
+    gets = f"vLLM gets {gib(plan.budget)} on the {plan.gpu.name}"
+    code, summary = "cache-too-small", f"{_needs(plan)}, and {gets}."
     if plan.weights.least > plan.budget:
-        code, summary = "weights-too-large", f"The weights alone need {gib(plan.weights.least)} or more, and {gets}."
-    elif not plan.may_fit:
-        code, summary = "cache-too-small", f"{_needs(plan, plan.least)} or more, and {gets}."
-    return problem(
-        code, summary, certain=not plan.may_fit, scope="launch", evidence=_picture(plan), fixes=ways_to_fit(facts, plan)
-    )
+        code, summary = "weights-too-large", f"The weights alone need {gib(plan.weights.likely)}, and {gets}."
+    elif plan.may_fit:
+        likely = "probably start" if plan.room.likely >= (plan.pool or plan.request.likely) else "probably crash"
+        code, summary = "tight-fit", f"{summary} That is within the error of our figures; it will {likely}."
+    if plan.tokens and plan.cache_tokens > 0:
+        summary += f" The cache would hold {_holds(plan)}."
+    return problem(code, summary, certain=not plan.may_fit, scope="launch", fixes=_ways_to_fit(facts))
 
 
-def _pool_too_small(facts: Snapshot, plan: Plan, pool: int) -> Finding:
-    tokens = longest_request(facts, facts.launch.settings)
-    shorter = [Fix("Serve shorter requests.", flag("--max-model-len", tokens))] if tokens else []
+def _pool_too_small(facts: Snapshot, plan: "Plan", pool: int) -> Finding:
+    from ...fixes.fit import shortened
+
+    shorter = shortened(facts, facts.launch.settings)
     return fail(
         "cache-too-small",
-        f"One request of {plan.tokens:,} tokens needs {gib(plan.cache.least)}, "
+        f"One request of {plan.tokens:,} tokens needs {gib(plan.request.likely)}, "
         f"and --kv-cache-memory-bytes gives {gib(pool)}.",
         scope="launch",
         fixes=[
-            *shorter,
-            Fix(f"Raise --kv-cache-memory-bytes to {math.ceil(plan.cache.likely):d} or more, or remove it."),
+            *([Fix("Serve shorter requests.", flag("--max-model-len", shorter.tokens))] if shorter else []),
+            Fix(f"Raise --kv-cache-memory-bytes to {math.ceil(plan.request.most):d} or more, or remove it."),
         ],
     )
 
 
-def _picture(plan: Plan) -> list[str]:
-    cache = plan.cache.likely if plan.pool is None else plan.pool
-    parts = {"o": plan.others, "W": plan.weights.likely, "K": cache}
-    parts["."] = max(0, plan.total - sum(parts.values()))
-    scale = _BAR_WIDTH / sum(parts.values())
-    bar, filled = "", 0.0
-    for letter, size in parts.items():
-        filled += size
-        bar += letter * max(round(filled * scale) - len(bar), size > 0 and letter in "WK")
-    share, end = round((plan.others + plan.budget) * scale), min(len(bar), round(plan.total * scale))
-    share = min(share, end)
-    legend = zip(parts, ("others", "weights", "cache", "free"), strict=True)
-    return [
-        f"[{bar[:share]}|{bar[share:end]}]{bar[end:]} {gib(plan.total)}",
-        ", ".join(f"{letter} {name} {gib(parts[letter])}" for letter, name in legend) + ", | end of vLLM's share",
-    ]
+def _too_many_sequences(facts: Snapshot, plan: "Plan") -> Finding:
+    # Only whole-model graphs make the demand, and recent releases may cut a block smaller than we do.
+    certain = plan.states > 1.25 * plan.blocks.most and "compilation_config" not in facts.launch.withheld
+    return problem(
+        "too-many-sequences",
+        f"Each of {plan.states:,} sequences needs a block for its state, and the cache has about "
+        f"{plan.blocks.likely:,.0f}"
+        + ("." if certain else "; vLLM will refuse to capture its CUDA graphs if they do not suffice."),
+        certain=certain,
+        scope="launch",
+        fixes=[Fix("Serve fewer requests at once.", flag("--max-num-seqs", max(1, int(plan.blocks.least))))],
+    )
+
+
+def _no_room_for_graphs(plan: "Plan") -> Finding:
+    share = math.floor(100 * (plan.total - plan.others - plan.graphs.most - CONTEXT_BYTES) / plan.total) / 100
+    return warn(
+        "no-room-for-graphs",
+        f"CUDA graphs take about {gib(plan.graphs.likely)} on top of vLLM's share, which leaves "
+        f"{gib(plan.total - plan.others - plan.budget)}; the start will crash while it warms up if they do not fit.",
+        scope="launch",
+        fixes=[
+            Fix("Leave them room.", flag("--gpu-memory-utilization", max(0.01, share))),
+            Fix("Or do without them, which is slower.", flag("--enforce-eager")),
+        ],
+    )

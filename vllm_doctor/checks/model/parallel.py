@@ -90,7 +90,9 @@ def _decode_context(facts: Snapshot, config: Config) -> Findings:
     if spread == 1 or settings.prefill_context_parallel_size > 1:
         return
     reason = f"it does not divide the tensor-parallel size, {size}" if size % spread else None
-    is_grouped = config.cache is not None and not config.cache.latent and "decode-context" in facts.engine.refusals
+    is_grouped = (
+        config.even_cache is not None and not config.even_cache.latent and "decode-context" in facts.engine.refusals
+    )
     if is_grouped and config.heads and config.kv_heads:
         if spread > size // config.kv_heads:
             reason = (

@@ -142,7 +142,10 @@ def _misshapen(config: Config, tensors: Tensors) -> Findings:
 
 def _differences(config: Config, tensors: Tensors) -> Iterator[tuple[str, int, int, str]]:
     """The loader cuts a projection that is too large down to size."""
-    table, head = "model.embed_tokens.weight", 0 if not config.cache or config.cache.latent else config.head_size or 0
+    table, head = (
+        "model.embed_tokens.weight",
+        0 if not config.even_cache or config.even_cache.latent else config.head_size or 0,
+    )
     exact = [(table, config.vocabulary, "vocab_size"), (_NORM, config.hidden_size, "hidden_size")]
     at_least = [
         (f"{_LAYER}self_attn.q_proj.weight", (config.heads or 0) * head, "num_attention_heads"),

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .channel import say
 
-_SMALL_FILES = ("config.json", "hf_quant_config.json", "sentence_bert_config.json")
+_SMALL_FILES = ("config.json", "hf_quant_config.json", "sentence_bert_config.json", "preprocessor_config.json")
 _WEIGHTS = (".safetensors", ".bin", ".pt")
 _MAX_BYTES = 2**18
 _REFUSALS = ("GatedRepoError", "RepositoryNotFoundError", "RevisionNotFoundError")

@@ -12,7 +12,8 @@ from ...base.spelling import meant
 from ...facts import ArgumentFault
 from .command import Command
 from .config_file import ConfigRefused, Word, read_config
-from .flags import Flag, FlagTable
+from .declarations import DeclaredFlags, Flag
+from .flags import FlagTable
 from .values import Refused, convert, json_value, likely_meant
 
 _NUMBER = re.compile(r"-\d+|-\d*\.\d+")
@@ -175,6 +176,13 @@ class Arguments:
         hint = f"; did you mean {near}?" if near else "."
         if retired.get("now", "").partition(".")[0] in names:
             advice, near = "Use its new name.", retired["now"]
+        from ..source.recorded import last_with
+
+        spellings = (name, name.replace("--no-", "--", 1))
+        if releases := next(
+            filter(None, (last_with(DeclaredFlags.topic, self._table.version, each) for each in spellings)), None
+        ):
+            hint = f", which was removed in {releases[1]}{hint}"
         self._fault("unknown-flag", word, f"This vLLM has no {name}{hint}", retired.get("advice", advice), near)
 
     def _would_take(self, name: str, values: list[str]) -> bool:

@@ -43,7 +43,7 @@ _UV_VALUE_OPTIONS = ("--project", "--directory", "--extra", "--group", "--packag
 _UV_SWITCH = r"-[qvn]+|--(?:no-(?!extra|group)[\w-]+|all-\w+|frozen|locked|offline|active|isolated|quiet|exact)"
 _HARMLESS_BUILTINS = ("set", "echo", "printf", "true", ":", "ulimit", "umask")
 _SERVERS = ("vllm.entrypoints.openai.api_server", "vllm.entrypoints.launchers.api_server.entry")
-_OTHER_ENGINE_MODULES = ("vllm.entrypoints.api_server", "vllm.entrypoints.openai.run_batch")
+ENGINE_MODULES = (*_SERVERS, "vllm.entrypoints.api_server", "vllm.entrypoints.openai.run_batch")
 _OTHER_ENGINES = ("run-batch", "bench latency", "bench throughput")
 _CLIENTS = ("chat", "complete", "collect-env", "download-kernels", "bench serve", "launch render")
 
@@ -221,7 +221,7 @@ def _as_python(found: Command, words: list[str]) -> Command:
     module, rest = "".join(words[:1]).removeprefix("-m"), words[1:]
     if module == "vllm.entrypoints.cli.main":
         return _as_vllm(found, rest)
-    if module not in (*_SERVERS, *_OTHER_ENGINE_MODULES):
+    if module not in ENGINE_MODULES:
         return found
     return _with_engine(found._replace(entry=module, server=module in _SERVERS), rest)
 

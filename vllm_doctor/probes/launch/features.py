@@ -11,7 +11,7 @@ from ...facts import Features, Lack, flag_of
 from ..context import Context
 from ..modules import absent_modules, is_module_in
 from .reading import given_values
-from .settings import as_data, field_in
+from .settings import as_data, connectors, field_in
 from .speculation import speculation
 
 _CLASS_ARGUMENTS = ("logits_processors", "scheduler_cls", "worker_cls", "worker_extension_cls", "middleware")
@@ -24,14 +24,6 @@ def read(context: Context) -> Features:
     return Features((*_packages(context, values), *_modules(context, values), *_files(context, values)))
 
 
-def _connectors(transfer: object, depth: int = 0) -> Iterator[object]:
-    """A MultiConnector lists others."""
-    yield transfer
-    inner = field_in(field_in(transfer, "kv_connector_extra_config"), "connectors")
-    if field_in(transfer, "kv_connector") == "MultiConnector" and isinstance(inner, list) and depth < 2:
-        yield from (each for part in inner[:16] for each in _connectors(part, depth + 1))
-
-
 def _asked(context: Context, values: Mapping[str, Any]) -> Iterator[tuple[str, object, str]]:
     """An `argument` of checks/launch.toml, its value, and how to name the two."""
     settings, config = context.facts.launch.settings, if_known(lambda: context.facts.model.config)
@@ -39,7 +31,7 @@ def _asked(context: Context, values: Mapping[str, Any]) -> Iterator[tuple[str, o
     yield "quantization", settings.quantization, "--quantization {}"
     yield "quantization", config and config.quantization and config.quantization.method, "A checkpoint made with {}"
     yield "speculative_method", speculation(values).get("method"), "Speculation by {}"
-    for transfer in _connectors(as_data(values.get("kv_transfer_config"))):
+    for transfer in connectors(as_data(values.get("kv_transfer_config"))):
         if not field_in(transfer, "kv_connector_module_path"):
             yield "kv_connector", field_in(transfer, "kv_connector"), "{}"
     if settings.data_parallel_size > 1 and settings.enable_expert_parallel:
@@ -70,7 +62,7 @@ def _modules(context: Context, values: Mapping[str, Any]) -> Iterator[Lack]:
         for text in given[:16] if isinstance(given, list) else [given]:
             if isinstance(text, str) and (match := _QUALIFIED_NAME.fullmatch(text)):
                 named[match[1]] = flag_of(field)
-    for transfer in _connectors(as_data(values.get("kv_transfer_config"))):
+    for transfer in connectors(as_data(values.get("kv_transfer_config"))):
         if match := _QUALIFIED_NAME.fullmatch(f"{field_in(transfer, 'kv_connector_module_path') or ''}.Connector"):
             named[match[1]] = "kv_connector_module_path"
     command, here = context.subject.command, os.path.abspath(context.cwd)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...facts import Launch
-from ..source.signs import Signs
+from ...formats.text_file import list_folder
+from ..source.signs import Signs, Table
 from .settings import as_data, field_in
 
 
@@ -33,9 +34,22 @@ def choices(values: Mapping[str, Any], launch: Launch, signs: Signs) -> dict[str
     return {name: tuple(signs.found(sign)) for name, sign in lists.items() if sign} | own
 
 
-def missing_files(values: Mapping[str, Any], vllm_folder: str, cwd: str) -> dict[str, str]:
+class ChatTemplates(Table[bool]):
+    """Those that vLLM brings."""
+
+    topic, kind = "chat-templates", bool
+
+    def read_names(self) -> list[str]:
+        names = list_folder(self.signs.tree.folder, "transformers_utils", "chat_templates")
+        return [name for name in names if name.endswith(".jinja")]
+
+    def read(self, name: str) -> bool:
+        return True
+
+
+def missing_files(values: Mapping[str, Any], signs: Signs, cwd: str) -> dict[str, str]:
     template = values.get("chat_template")
     if not isinstance(template, str) or not re.fullmatch(r"[^{}\n]{1,300}", template):
         return {}
-    folders = (cwd, os.path.join(vllm_folder, "transformers_utils", "chat_templates"))
-    return {} if any(os.path.exists(os.path.join(each, template)) for each in folders) else {"chat_template": template}
+    is_there = os.path.exists(os.path.join(cwd, template)) or template in signs.table_of(ChatTemplates)
+    return {} if is_there else {"chat_template": template}

@@ -3,10 +3,13 @@
 import os
 
 from ...contract import Snapshot
-from ...facts import Host, Launch, Source
+from ...facts import ArgumentFault, Host, Launch, Source, flag_of
 from ...facts.snapshot import Unknown
 from ..context import Subject
 from ..host import ALLOWED_VARIABLES
+from ..source.signs import Signs
+from .declarations import DeclaredFlags
+from .entries import Keywords
 from .reading import read_without_source
 
 # What the facts about a model were gathered by.
@@ -19,7 +22,7 @@ _OF_THE_LAUNCH = ("tokenizer", "adapters", "draft", "attention", "features")
 
 def with_launch(facts: Snapshot, subject: Subject) -> Snapshot:
     launch = read_without_source(subject)
-    if launch.given:
+    if launch.given and not launch.arguments_checked:
         launch = launch._replace(
             remarks=(*launch.remarks, "The flags are not vetted, as the host's vLLM is not at hand.")
         )
@@ -48,3 +51,16 @@ def with_launch(facts: Snapshot, subject: Subject) -> Snapshot:
 def _same_model(saved: Launch, launch: Launch) -> bool:
     same = all(getattr(saved.settings, name) == getattr(launch.settings, name) for name in _SELECTORS)
     return same and launch.given and not launch.settings.overrides_config
+
+
+def launch_for(subject: Subject, saved: Launch, signs: Signs) -> Launch:
+    """As another release reads it. Of a launch that is only in a snapshot, the flags' names are all that is left."""
+    if subject.command or subject.engine_args is not None:
+        return read_without_source(subject._replace(signs=signs))
+    takes = {*signs.table_of(Keywords), *(flag.field for flag in signs.table_of(DeclaredFlags).values())}
+    faults = [
+        ArgumentFault("unknown-flag", f"This vLLM has no {flag_of(name)}.", "Remove it.")
+        for name in (*(saved.arguments or {}), *saved.withheld)
+        if name not in takes
+    ]
+    return saved._replace(faults=tuple(faults), arguments_checked=False, choices={})

@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...base.errors import UsageError
@@ -14,7 +14,7 @@ from .values import json_value, size
 
 _SUMMARIES = (
     *("device_ids", "pooling", "encoders_off", "overrides_config", "custom_memory", "own_tokenizer"),
-    *("connector", "connector_role", "names_master"),
+    *("connector", "connector_role", "names_master", "inner_connectors"),
 )
 # With any of these, weights or the cache may live where we cannot tell.
 _CUSTOM_MEMORY = ("offload_group_size", "quantization_config", "mm_encoder_only", "ec_transfer_config")
@@ -132,7 +132,18 @@ def _settings(values: Mapping[str, Any]) -> Settings:
         connector=_name(field_in(transfer, "kv_connector")),
         connector_role=_name(field_in(transfer, "kv_role")),
         names_master=bool(values.get("master_addr")),
+        inner_connectors=tuple(filter(None, (_name(field_in(each, "kv_connector")) for each in connectors(transfer))))[
+            1:
+        ],
     )
+
+
+def connectors(transfer: object, depth: int = 0) -> Iterator[object]:
+    """A MultiConnector lists others."""
+    yield transfer
+    inner = field_in(field_in(transfer, "kv_connector_extra_config"), "connectors")
+    if field_in(transfer, "kv_connector") == "MultiConnector" and isinstance(inner, list) and depth < 2:
+        yield from (each for part in inner[:16] for each in connectors(part, depth + 1))
 
 
 def _coerced(value: Any, kind: Any) -> Any:

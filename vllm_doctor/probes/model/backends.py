@@ -24,7 +24,7 @@ _VOLTA = "7.0"
 
 def read(context: Context) -> Attention:
     signs, chosen = context.vllm_signs, chosen_backend(context.facts)
-    if not signs.has("validates-backend"):
+    if context.subject.signs or not signs.has("validates-backend"):
         return Attention()
     tried = [*dict.fromkeys(signs.found("tried-backends"))]
     names = (
@@ -36,7 +36,7 @@ def read(context: Context) -> Attention:
 
 def _is_latent(context: Context) -> bool | None:
     config = config_if_known(context.facts)
-    layout = config and support_if_known(context.facts).route == "native" and config.cache
+    layout = config and support_if_known(context.facts).route == "native" and config.even_cache
     if not config or not layout or not (layout.full_layers or layout.window_layers):
         return None
     if not layout.latent:

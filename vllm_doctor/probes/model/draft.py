@@ -8,11 +8,13 @@ from ...formats.user_file import TooLarge, Unreadable, read_json_object
 from ..context import Context
 from ..launch.reading import given_values
 from ..launch.speculation import speculation
-from .config import Section, text_part
+from .config import read_config, text_part
 from .effective_config import CONFIG, MAX_CONFIG_BYTES
 from .encodings import encoding_faults
+from .parts import Layout
 from .places import place_of
-from .weights import Layout, read_checkpoint
+from .section import Section
+from .weights import read_checkpoint
 
 _WITHOUT_MODEL = ("ngram", "[ngram]", "ngram_gpu", "suffix", "custom_class", "extract_hidden_states")
 # With these the draft is not simply the named folder's.
@@ -27,6 +29,7 @@ def read(context: Context) -> Draft:
     if asked.get("use_heterogeneous_vocab"):
         refusals = tuple(each for each in refusals if each != "vocabulary")
     draft = Draft(method[:60], None, asked.get("num_speculative_tokens") is not None, refusals=refusals)
+    draft = draft._replace(tokens=asked.count("num_speculative_tokens") or 0)
     if any(map(asked.get, _REDIRECTS)):
         return draft._replace(unread="The draft is loaded in a way that we do not read.")
     if name is None or method in _WITHOUT_MODEL:
@@ -59,11 +62,12 @@ def _from_folder(context: Context, draft: Draft, folder: str) -> Draft:
     draft = draft._replace(
         architecture=str(listed[0])[:200] if listed and isinstance(listed, list) else None,
         vocabulary=Section(text_part(values)).count("vocab_size"),
+        config=read_config(Section(values), Section(text_part(values)), (), {}),
     )
     faults = [*encoding_faults(path, encoding)]
     if load_format == "auto":
         checkpoint = read_checkpoint(folder, load_format, Layout(quantized=True), context.vllm_has)
         lacking = [each for each in (*checkpoint.faults, checkpoint.missing) if each]
         faults += [FileFault("draft-missing", f"{folder}: {each.detail}", (), each.certain) for each in lacking]
-        draft = draft._replace(tensors=checkpoint.tensors)
+        draft = draft._replace(tensors=checkpoint.tensors, footprint=checkpoint.footprint)
     return draft._replace(fault=next(iter(faults), None))

@@ -3,19 +3,23 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ...base.knowledge import known
 from ...contract import if_known
 from ...facts import Config, FileFault, Model
 from ..context import Context
 from ..launch.reading import given_value
 from ..launch.settings import as_data
 from ..source.signs import Signs
-from .config import Section, overridden, read_config, text_part
-from .transformers_source import Transformers, transformers_of
-from .weights import Layout
+from .anatomy import with_largest_item
+from .config import overridden, quantization_part, read_config, text_part
+from .parameters import derived_footprint, ties_head
+from .parts import Layout
+from .section import Section
+from .transformers_source import ConfigClass, Transformers, transformers_of
 
 CONFIG = "config.json"
 MAX_CONFIG_BYTES = 2**24
-_MISTRAL_CONFIG = "params.json"
+_MISTRAL_CONFIG, _PROCESSOR = "params.json", "preprocessor_config.json"
 _NUMBERS = ("hidden_size", "max_position_embeddings", "num_attention_heads", "num_hidden_layers")
 
 SideFiles = Callable[[str], Mapping[str, Any]]
@@ -42,7 +46,8 @@ def with_config(
         is_remote = context.facts.launch.settings.trust_remote_code and "auto_map" in values
         if is_remote or not isinstance(model_type, str) or (signs and _may_have_own_class(signs, model_type)):
             return Section(part)
-        return Section(part, transformers.config_class(model_type))
+        listed = None if transformers.readable else known("model")["defaults"].get(model_type)
+        return Section(part, ConfigClass(listed, {}) if listed else transformers.config_class(model_type))
 
     top, inner = section(values, values.get("model_type")), text_part(values)
     text = top if inner is values else section(inner, inner.get("model_type") or f"{values.get('model_type')}_text")
@@ -58,9 +63,13 @@ def with_config(
     tied = any(part.get("tie_word_embeddings") for part in (top, text)) or not any(
         part.get("tie_word_embeddings") is False for part in (top, text)
     )
-    return model._replace(config=config._replace(unties_head=not tied)), Layout(
-        config.layers, tied, config.quantization is not None
-    )
+    config = config._replace(unties_head=not tied)
+    if (encoder := config.anatomy.encoder) and _PROCESSOR in names:
+        encoder = with_largest_item(encoder, Section(side_file(_PROCESSOR)))
+        config = config._replace(anatomy=config.anatomy._replace(encoder=encoder))
+    footprint = derived_footprint(top, text, config, quantization_part(top, text, side_quantization))
+    layout = Layout(config.layers, ties_head(top, text), config.quantization is not None)
+    return model._replace(config=config, footprint=footprint), layout
 
 
 def lacks_mistral_config(context: Context, names: list[str]) -> bool:

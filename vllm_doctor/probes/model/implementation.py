@@ -6,16 +6,16 @@ from typing import Any
 from ...base.spelling import nearest
 from ...contract import if_known
 from ...facts import Config, Support
-from ...predict.model import native_support, pools_by_suffix
+from ...predict.model import has_sparse_attention, native_support, pools_by_suffix
 from ..context import Context
 from ..interpreter import is_calling_python
 from ..source.signs import Signs
 from .architectures import registry_of
 from .quantizers import Quantizers
-from .refusals import with_refusals
+from .refusals import has_deep_gemm, with_refusals
 from .transformers_source import Transformers, transformers_of
 
-_TYPE_SIGNS = ("config-classes", "special-model-types", "renamed-model-types")
+TYPE_SIGNS = ("config-classes", "special-model-types", "renamed-model-types")
 _PLUGIN_GROUPS = ("vllm.general_plugins", "vllm.platform_plugins")
 
 
@@ -25,7 +25,9 @@ def read(context: Context) -> Support:
     support = _architecture(context, config) if config else Support()
     plugins = dict(context.entry_points.of(*_PLUGIN_GROUPS))
     support = support._replace(plugins=tuple(name for name, value in plugins.items() if not value.startswith("vllm.")))
-    support = with_refusals(context, support, config)
+    support = with_refusals(context.facts, signs, support, config)
+    if config and has_sparse_attention(config):
+        support = support._replace(has_deep_gemm=has_deep_gemm(context))
     methods = {settings.quantization, config.quantization.method if config and config.quantization else None}
     if not (named := sorted(filter(None, methods))):
         return support
@@ -60,9 +62,7 @@ def _architecture(context: Context, config: Config) -> Support:
     own_signs = context.signs_of("transformers", transformers.folder, transformers.version)
     support = Support(architecture=name, transformers_version=transformers.version)
     if config.model_type and transformers.readable:
-        is_known = transformers.knows(config.model_type) or any(
-            config.model_type in signs.found(s) for s in _TYPE_SIGNS
-        )
+        is_known = transformers.knows(config.model_type) or any(config.model_type in signs.found(s) for s in TYPE_SIGNS)
         support = support._replace(type_is_known=is_known or config.model_type in own_signs.found("model-types"))
     if name is None or settings.model_impl not in ("auto", "vllm", "transformers"):
         return support

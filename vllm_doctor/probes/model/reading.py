@@ -15,9 +15,10 @@ from ..launch.settings import as_data, field_in
 from . import hub_cache
 from .effective_config import CONFIG, MAX_CONFIG_BYTES, lacks_mistral_config, other_format, with_config
 from .encodings import encoding_faults
+from .parts import Layout
 from .places import no_such_path
 from .weight_files import reads_files
-from .weights import Checkpoint, Layout, read_checkpoint
+from .weights import Checkpoint, read_checkpoint
 
 
 def read(context: Context, name: str) -> Model:
@@ -151,7 +152,10 @@ def _side_file(folder: str, name: str) -> Mapping[str, Any]:
 
 def _with_weights(model: Model, checkpoint: Checkpoint, may_download: bool) -> Model:
     model = model._replace(
-        weights=checkpoint.weights, tensors=checkpoint.tensors, faults=model.faults + checkpoint.faults
+        weights=checkpoint.weights,
+        tensors=checkpoint.tensors,
+        faults=model.faults + checkpoint.faults,
+        footprint=checkpoint.footprint or model.footprint,
     )
     if checkpoint.missing is None:
         return model

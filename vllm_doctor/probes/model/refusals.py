@@ -2,7 +2,7 @@
 
 import os
 
-from ...contract import if_known
+from ...contract import Snapshot, if_known
 from ...facts import Config, Support
 from ...predict.build import switch
 from ...predict.flashinfer import SAMPLER_VARIABLE
@@ -11,8 +11,8 @@ from ..context import Context
 from ..source.signs import Signs
 
 
-def with_refusals(context: Context, support: Support, config: Config | None) -> Support:
-    facts, signs, stored = context.facts, context.vllm_signs, config and config.quantization
+def with_refusals(facts: Snapshot, signs: Signs, support: Support, config: Config | None) -> Support:
+    stored = config and config.quantization
     tensors = if_known(lambda: facts.model.tensors)
     has_blocks, is_sparse = stored and stored.block_size, config and has_sparse_attention(config)
     lacks_head = config and config.unties_head and tensors and "lm_head.weight" not in tensors.shapes
@@ -29,7 +29,6 @@ def with_refusals(context: Context, support: Support, config: Config | None) -> 
     return support._replace(
         refusals=tuple(name for name, is_made in makes.items() if is_made),
         packed_floor=next(map(int, floors), None),
-        has_deep_gemm=_has_deep_gemm(context) if is_sparse else None,
     )
 
 
@@ -38,7 +37,7 @@ def _has_portable_sparse_backend(signs: Signs) -> bool:
     return any("TRITON" in name and "SPARSE" in name for name in signs.found("attention-backends"))
 
 
-def _has_deep_gemm(context: Context) -> bool:
+def has_deep_gemm(context: Context) -> bool:
     from ..modules import absent_modules
 
     is_bundled = os.path.isdir(os.path.join(context.vllm_signs.tree.folder, "third_party", "deep_gemm"))

@@ -2,35 +2,24 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ...base.knowledge import known
 from ...base.spelling import plural
-from ...facts import FileFault, Tensors, Weights
+from ...facts import FileFault, Footprint, Tensors, Weights
 from ...formats.binary import LFS_POINTER, MAX_READ, BinaryFile, FormatError
 from ...formats.safetensors import Safetensors, Tensor
 from ...formats.text_file import list_folder, read_text
 from ...formats.user_file import TooLarge, Unreadable, read_json_object
 from .encodings import encoding_faults
+from .parts import BULK, LEFT_OUT, Layout, is_cut_down, part_finder, weighed
 from .tensors import summary
 from .weight_files import HasSign, index_of, series_of, weight_files
 
 _MAX_INDEX_BYTES = 2**27
-# Parsing every header of a large mixture of experts would take most of a second.
-_HEADER_BUDGET = 2**18
+# Parsing every header of a large mixture of experts would take most of a second. Beyond the first, they are outlined.
+_HEADER_BUDGET, _OUTLINE_BUDGET = 2**18, 2**26
 
 _INDEX_SAMPLE = 2**16
-_LAYER = re.compile(r"(?:^|\.)(?:layers|h|blocks)\.(\d{1,6})\.")
-
-
-class Layout(NamedTuple):
-    """What tells the tensors that are loaded from those that are not."""
-
-    layers: int | None = None
-    tied_head: bool = True
-    quantized: bool = False
 
 
 class Checkpoint(NamedTuple):
@@ -40,6 +29,7 @@ class Checkpoint(NamedTuple):
     faults: tuple[FileFault, ...] = ()
     missing: FileFault | None = None
     tensors: Tensors | None = None
+    footprint: Footprint | None = None
 
 
 def read_checkpoint(folder: str, load_format: str, layout: Layout, has_sign: HasSign) -> Checkpoint:
@@ -105,15 +95,15 @@ def _indexed(index: str, present: list[str], layout: Layout) -> tuple[list[str],
     weight_map = document.get("weight_map")
     if not isinstance(weight_map, dict) or not all(isinstance(name, str) for name in weight_map.values()):
         raise Unreadable("has no weight_map of file names")
-    files, part_of = set(weight_map.values()), _part_of(layout._replace(tied_head=False))
+    files, part_of = set(weight_map.values()), part_finder(layout._replace(tied_head=False))
     absent = files - set(present)
-    needed = {file for name, file in weight_map.items() if file in absent and part_of(Tensor(name, "", 0)) != "unused"}
+    needed = {file for name, file in weight_map.items() if file in absent and part_of(name) not in LEFT_OUT}
     return sorted(files), absent - needed, encoding_faults(index, encoding)
 
 
 def _measure(folder: str, files: list[str], layout: Layout) -> Checkpoint:
     tensors: dict[str, Tensor] = {}
-    damaged, unread, budget = [], 0, _HEADER_BUDGET
+    damaged, outlined, unread, read, part_of = [], list[Tensor](), 0, 0, part_finder(layout)
     # From both ends, where the tensors are that a launch leaves out.
     for name in dict.fromkeys(name for pair in zip(reversed(files), files, strict=True) for name in pair):
         path = os.path.join(folder, name)
@@ -122,64 +112,26 @@ def _measure(folder: str, files: list[str], layout: Layout) -> Checkpoint:
                 raise FormatError("is not a file")
             with BinaryFile(path) as file:
                 shard = Safetensors(file)
-                if shard.header_bytes <= MAX_READ and (budget > 0 or not shard.looks_whole()):
-                    budget -= shard.header_bytes
+                if shard.header_bytes <= MAX_READ and (read < _HEADER_BUDGET or not shard.looks_whole()):
                     tensors |= {tensor.name: tensor for tensor in shard.tensors()}
+                elif shard.header_bytes <= MAX_READ and read < _OUTLINE_BUDGET:
+                    outlined += shard.outline(BULK, part_of)
                 else:
                     unread += shard.data_bytes
+                read += shard.header_bytes
         except FormatError as error:
             damaged.append(f"{name} {error}")
         except OSError as error:
             damaged.append(f"{name} cannot be read ({error.strerror})")
     if damaged:
         return Checkpoint(None, _damage(sorted(damaged)))
-    sizes, listed = _by_part(tensors.values(), _part_of(layout)), summary(tensors.values(), not unread, layout.layers)
-    if sizes.pop("unused", 0) and unread and _is_cut_down(tensors, layout):
-        unread = 0
-    return Checkpoint(Weights(len(files), **sizes, unread=unread, safetensors=True), tensors=listed)
+    listed = summary(tensors.values(), not unread and not outlined, layout.layers)
+    every = [*(tensors | {tensor.name: tensor for tensor in outlined}).values()]
+    unread = 0 if unread and is_cut_down(tensors, layout) else unread
+    weights, footprint = weighed(every, layout, Weights(len(files), unread=unread, safetensors=True))
+    return Checkpoint(weights, tensors=listed, footprint=None if unread else footprint)
 
 
 def _damage(sentences: list[str]) -> tuple[FileFault, ...]:
     more = f", and there are faults in {plural(len(sentences) - 1, 'more file')}" if len(sentences) > 1 else ""
     return (FileFault("weights-damaged", sentences[0] + more, tuple(sentences[1:5])),)
-
-
-def _by_part(tensors: Iterable[Tensor], part_of: Callable[[Tensor], str]) -> Counter[str]:
-    sizes = Counter[str]()
-    for tensor in tensors:
-        sizes[part_of(tensor)] += max(0, tensor.size)
-    return sizes
-
-
-def _part_of(layout: Layout) -> Callable[[Tensor], str]:
-    """A function from a tensor to a field of `Weights`, or `unused`."""
-    table = known("model")["tensors"]
-    unused, towers = set(table["unused"]), re.compile("|".join(table["towers"]))
-    by_prefix: dict[str, str | None] = {}
-
-    def by_name(name: str) -> str | None:
-        layer = _LAYER.search(name)
-        if towers.search(name):
-            return "towers"
-        # Layers beyond the count predict further tokens, and are loaded only for speculative decoding.
-        if unused.intersection(name.split(".")) or (layer and layout.layers and int(layer[1]) >= layout.layers):
-            return "unused"
-        if "lm_head" in name:
-            return "unused" if layout.tied_head else "head"
-        return "unused" if name.endswith((".attn.bias", ".attention.bias")) else None
-
-    def part_of(tensor: Tensor) -> str:
-        prefix = tensor.name.partition(".experts.")[0]
-        if prefix not in by_prefix:
-            by_prefix[prefix] = by_name(prefix)
-        return by_prefix[prefix] or {"F64": "wide", "F32": "wide", "F16": "half", "BF16": "half"}.get(
-            tensor.dtype, "packed"
-        )
-
-    return part_of
-
-
-def _is_cut_down(names: Iterable[str], layout: Layout) -> bool:
-    """Whether the configuration leaves out so many layers that the unread files tell nothing."""
-    last = max((int(match[1]) for match in map(_LAYER.search, names) if match), default=0)
-    return last >= 1.1 * (layout.layers or 0) + 1

@@ -59,4 +59,5 @@ def engine(context: Context) -> Engine:
         longrope_defaults_short=signs.has("longrope-defaults-short"),
         refusals=signs.members("engine.refusals"),
         swap_space=next(map(float, swap_spaces), None),
+        memory_ways=signs.members("engine.memory_ways"),
     )

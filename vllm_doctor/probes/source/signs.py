@@ -1,9 +1,10 @@
 """The searches of checks/signs.toml, on one installed package."""
 
+import abc
 import functools
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ...base import versions
 from ...base.knowledge import known
@@ -11,6 +12,8 @@ from ...facts import LostSign
 from ...formats.python_source import assignment, definition, listed_names
 from ..cache import Cache
 from .tree import SourceTree
+
+T = TypeVar("T")
 
 # The oldest release of each package that the table was measured on.
 _OLDEST = {"vllm": "0.8.0", "transformers": "4.48.3", "flashinfer": "0.5.2", "torch": "2.6.0"}
@@ -52,14 +55,49 @@ def table() -> dict[str, Sign]:
     }
 
 
+class Table(Mapping[str, T]):
+    """What follows from a package's source for each of some names. The catalogue keeps such tables as data."""
+
+    topic: ClassVar[str]
+    kind: ClassVar[Any]
+
+    def __init__(self, signs: "Signs") -> None:
+        self.signs = signs
+
+    @abc.abstractmethod
+    def read_names(self) -> Iterable[str]: ...
+
+    @abc.abstractmethod
+    def read(self, name: str) -> T: ...
+
+    @functools.cached_property
+    def _entries(self) -> dict[str, T | None]:
+        return dict.fromkeys(self.read_names())
+
+    def __getitem__(self, name: str) -> T:
+        entry = self._entries[name]
+        self._entries[name] = entry = self.read(name) if entry is None else entry
+        return entry
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
 class Signs:
     """A sign is present, absent because this release never had it, or lost. Asking notes a loss in `lost`."""
 
     def __init__(self, package: str, tree: SourceTree, version: str | None, cache: Cache | None = None) -> None:
-        self.package, self.tree, self._version, self._cache = package, tree, version, cache or Cache()
+        self.package, self.tree, self.version, self._cache = package, tree, version, cache or Cache()
         self._outcomes: dict[str, dict[str, Any]] = {}
         self.lost: dict[str, LostSign] = {}
         self._sightings: dict[str, Sighting] = {}
+        self._tables: dict[str, Mapping[str, Any]] = {}
 
     def has(self, name: str) -> bool:
         """A lost sign counts as there, since most often only its words have changed."""
@@ -80,6 +118,14 @@ class Signs:
         """Of a list such as `engine.refusals`, those whose sign is there."""
         named = ((name, sign.gives.partition(":")) for name, sign in table().items())
         return tuple(member for name, (whose, _, member) in named if whose == fact and self.has(name))
+
+    def table_of(self, reader: type[Table[T]]) -> Mapping[str, T]:
+        if reader.topic not in self._tables:
+            self._tables[reader.topic] = self._read_table(reader)
+        return self._tables[reader.topic]
+
+    def _read_table(self, reader: type[Table[T]]) -> Mapping[str, T]:
+        return reader(self)
 
     def peek(self, name: str) -> Sighting:
         """Notes no loss. A reader that goes by this asks `has` before it concludes that something is missing."""
@@ -114,14 +160,14 @@ class Signs:
 
         if name not in self._outcomes:
             files = (self.tree.identity(file) for place in table()[name].files for file in self._files(place))
-            self._outcomes[name] = self._cache.remember(dict, ["sign", name, str(self._version), *files], search)
+            self._outcomes[name] = self._cache.remember(dict, ["sign", name, str(self.version), *files], search)
         return self._outcomes[name]
 
     def _is_among(self, releases: str) -> bool:
         """A build that does not tell its release may be the newest."""
         oldest = _OLDEST[self.package]
-        is_older = None if re.match(_UNTAGGED, self._version or "") else versions.within(self._version, f"<{oldest}")
-        return bool(versions.within("9999" if is_older is None else oldest if is_older else self._version, releases))
+        is_older = None if re.match(_UNTAGGED, self.version or "") else versions.within(self.version, f"<{oldest}")
+        return bool(versions.within("9999" if is_older is None else oldest if is_older else self.version, releases))
 
     def _files(self, place: str) -> list[str]:
         return [

@@ -28,3 +28,16 @@ class SourceTree:
 
     def modules(self, folder: str) -> list[str]:
         return [f"{folder}/{name}" for name in list_folder(self.folder, *folder.split("/")) if name.endswith(".py")]
+
+
+class NoSource(SourceTree):
+    """Of a release that is not installed."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+
+    def read(self, *names: str) -> str:
+        return ""
+
+    def modules(self, folder: str) -> list[str]:
+        return []

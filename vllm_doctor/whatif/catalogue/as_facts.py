@@ -1,41 +1,56 @@
 """A host's facts as they would be with a build of the catalogue installed."""
 
+from collections.abc import Mapping
+
 from ...base import versions
 from ...contract import Snapshot, if_known
-from ...facts import Config, Install, LinkFault, Links, Packages, Ptxas, Support, Toolkit, Torch, Vllm
+from ...facts import Config, Install, Interpreter, LinkFault, Links, Packages, Ptxas, Support, Toolkit, Torch, Vllm
 from ...predict.model import config_if_known, native_support, pools_by_suffix
+from ...probes.model.implementation import TYPE_SIGNS
+from ...probes.model.refusals import with_refusals
+from ...probes.source.recorded import recorded_signs
 from .builds import Build
 
-_UNCHANGED = ("host", "launch", "model", "driver", "driver_files")
+_UNCHANGED = ("host", "launch", "model", "draft", "driver", "driver_files")
 
 
 def with_build(facts: Snapshot, build: Build, toolkit: Toolkit | None = None) -> Snapshot:
     """Without a `toolkit`, the checks of the compilers skip."""
-    entries = {name: facts.entries[name] for name in _UNCHANGED if name in facts.entries}
-    python = facts.interpreter
-    packages = {name: place for name, place in python.packages.items() if name == "pip"}
-    packages |= {"flashinfer": ""} if build.flashinfer else {}
+    entries = {name: facts.entries[name] for name in _UNCHANGED if name in facts.entries} | installed(build)
+    entries |= {"interpreter": python_for(facts.interpreter, build), "links": links(facts, build)}
+    if toolkit:
+        entries["toolkit"] = toolkit_for(toolkit, build)
+    if toolkit and build.ptxas:
+        entries["ptxas"] = Ptxas("its own ptxas", build.ptxas, "TRITON_PTXAS_PATH")
+    return Snapshot(entries | {"support": support(Snapshot(entries), build)})
+
+
+def installed(build: Build) -> dict[str, object]:
+    """The facts that follow from the build alone."""
     extensions = {library.name: "" for library in build.binaries.vllm}
-    entries |= {
-        "interpreter": python._replace(machine=build.machine, platform="linux", packages=packages),
+    return {
         "install": Install(Vllm("", build.vllm, "cuda", extensions), Torch("", build.torch, build.torch_cuda)),
         "binaries": build.binaries,
         "source": build.source,
         "engine": build.engine,
         "packages": Packages({"torch": build.torch}, build.requires.get("torch")),
-        "links": _links(facts, build),
-        "support": _support(facts, build),
     }
-    if toolkit:
-        entries["toolkit"] = toolkit._replace(
-            flashinfer=build.flashinfer, ninja="on-path" if toolkit.ninja == "on-path" else "in-environment"
-        )
-    if toolkit and build.ptxas:
-        entries["ptxas"] = Ptxas("its own ptxas", build.ptxas, "TRITON_PTXAS_PATH")
-    return Snapshot(entries)
 
 
-def _links(facts: Snapshot, build: Build) -> Links:
+def python_for(python: Interpreter, build: Build) -> Interpreter:
+    """Whoever asks for Ray is taken to install it."""
+    packages = {name: place for name, place in python.packages.items() if name == "pip"} | {"ray": ""}
+    packages |= {"flashinfer": ""} if build.flashinfer else {}
+    return python._replace(machine=build.machine, platform="linux", packages=packages)
+
+
+def toolkit_for(toolkit: Toolkit, build: Build) -> Toolkit:
+    return toolkit._replace(
+        flashinfer=build.flashinfer, ninja="on-path" if toolkit.ninja == "on-path" else "in-environment"
+    )
+
+
+def links(facts: Snapshot, build: Build) -> Links:
     glibc = versions.parse(facts.interpreter.glibc)
     if glibc is None or glibc >= build.glibc:
         return Links(("torch",), 0)
@@ -44,13 +59,16 @@ def _links(facts: Snapshot, build: Build) -> Links:
     return Links((core,), 0, (LinkFault(core, "version", (needed,), "its wheels", f"glibc {facts.interpreter.glibc}"),))
 
 
-def _support(facts: Snapshot, build: Build) -> Support:
-    config = config_if_known(facts)
-    support = _architecture(facts, build, config) if config and config.architectures else Support()
-    asked = if_known(lambda: facts.launch.settings.quantization)
-    named = [name for name in (asked, config and config.quantization and config.quantization.method) if name]
+def support(facts: Snapshot, build: Build) -> Support:
+    config, settings = config_if_known(facts), if_known(lambda: facts.launch.settings if facts.launch.given else None)
+    if settings is None:
+        return Support()
+    found = _architecture(facts, build, config) if config and config.architectures else Support()
+    named = [
+        name for name in (settings.quantization, config and config.quantization and config.quantization.method) if name
+    ]
     methods = (method for name in named for method in (name, f"{name}_marlin") if method in build.quantizers)
-    return support._replace(
+    return with_refusals(facts, recorded_signs(build.vllm), found, config)._replace(
         quantization_names=build.quantization_names if named else (),
         quantizers={method: build.quantizers[method] for method in methods},
     )
@@ -62,8 +80,30 @@ def native(build: Build, config: Config) -> Support | None:
 
 
 def _architecture(facts: Snapshot, build: Build, config: Config) -> Support:
-    name = config.architectures[0]
+    name, settings, signs = config.architectures[0], facts.launch.settings, recorded_signs(build.vllm)
     other = Support(architecture=name, pooling=pools_by_suffix(name, build.suffixes))
-    if facts.launch.settings.model_impl not in ("auto", "vllm"):
+    own = native(build, config) if settings.model_impl in ("auto", "vllm") else None
+    if own or settings.model_impl not in ("auto", "vllm", "transformers"):
+        return own or other
+    if settings.trust_remote_code and config.remote_code and settings.model_impl != "vllm":
+        return other._replace(route="remote-code")
+    version, types = signs.record["transformers"], signs.record["model-types"]
+    other = other._replace(transformers_version=version)
+    # A model that was saved by a later Transformers may be known to the one that is installed by then.
+    if config.model_type not in types and versions.within(config.saved_by, f">{version}"):
         return other
-    return native(build, config) or other._replace(route="none", dropped_after=build.dropped.get(name))
+    if config.model_type and not any(config.model_type in signs.found(sign) for sign in TYPE_SIGNS):
+        other = other._replace(type_is_known=config.model_type in types)
+    if settings.model_impl != "vllm" and _falls_back(name, types, config.model_type, signs.has("lenient-fallback")):
+        return other._replace(route="transformers")
+    return other._replace(route="none", dropped_after=build.dropped.get(name))
+
+
+def _falls_back(name: str, types: Mapping[str, str], model_type: str | None, is_lenient: bool) -> bool:
+    """`types` has the stem of each type's classes, and a word for each way in which they take vLLM's attention."""
+    words = types.get(model_type or "", "").split()
+    if is_lenient and words:
+        return "shared" in words
+    if words and name.startswith(words[0]):
+        return "backend" in words
+    return name.startswith(tuple(each.split()[0] for each in types.values()))

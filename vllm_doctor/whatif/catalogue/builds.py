@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...base.codec import decode
+from ...base.differences import change_between, changed, lean
 from ...base.knowledge import data_file
 from ...facts import Binaries, Engine, FlashInfer, Quantizer, Source, Version
 
 FILE = "catalogue.json"
-_GONE = "(gone)"
 
 
 class Build(NamedTuple):
@@ -68,7 +68,7 @@ def _accumulated(changes: Iterable[Mapping[str, Any]]) -> Iterator[Build]:
     data: dict[str, Any] = {}
     fields: dict[str, Any] = {}
     for change in changes:
-        data = _changed(data, change)
+        data = changed(data, change)
         for name in change:
             # The large tables of plain text need no decoding.
             kind = Build.__annotations__[name]
@@ -76,33 +76,7 @@ def _accumulated(changes: Iterable[Mapping[str, Any]]) -> Iterator[Build]:
         yield Build(**fields)
 
 
-def _changed(old: Any, change: Any) -> Any:
-    if not (isinstance(old, dict) and isinstance(change, dict)):
-        return change
-    new = old | {name: _changed(old.get(name), value) for name, value in change.items()}
-    for name in (name for name, value in change.items() if value == _GONE):
-        del new[name]
-    return new
-
-
-def _change(old: Any, new: Any) -> Any:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return new
-    differing = {name: _change(old.get(name), value) for name, value in new.items() if old.get(name, _GONE) != value}
-    return differing | {name: _GONE for name in old if name not in new}
-
-
-def _lean(value: Any) -> Any:
-    """As JSON data, without the fields that have their default."""
-    if hasattr(value, "_field_defaults"):
-        fields = value._asdict().items()
-        return {name: _lean(item) for name, item in fields if value._field_defaults.get(name, _GONE) != item}
-    if isinstance(value, dict):
-        return {name: _lean(item) for name, item in sorted(value.items())}
-    return [*map(_lean, value)] if isinstance(value, tuple) else value
-
-
 def dumps(measured: str, builds: Iterable[Build]) -> str:
-    records: list[object] = [{}, *map(_lean, builds)]
-    lines = (json.dumps(_change(old, new), separators=(",", ":")) for old, new in itertools.pairwise(records))
+    records: list[object] = [{}, *map(lean, builds)]
+    lines = (json.dumps(change_between(old, new), separators=(",", ":")) for old, new in itertools.pairwise(records))
     return f'{{"measured":"{measured}","builds":[\n' + ",\n".join(lines) + "\n]}\n"

@@ -12,8 +12,10 @@ from ...facts import Toolkit, Version
 from ...fixes.shell import pip_install
 from ...pipeline.outcomes import Outcomes
 from ...pipeline.registry import Registry
-from ...predict.model import config_if_known
-from .as_facts import native, with_build
+from ...probes.context import Subject
+from ...probes.launch.saved import launch_for
+from ...probes.source.recorded import recorded_signs
+from .as_facts import with_build
 from .builds import Build, builds_for
 
 Grade = Literal["fit", "partial", "unfit"]
@@ -32,24 +34,31 @@ class Verdict(NamedTuple):
 
 
 class Judge:
+    """With a `subject`, its launch is read anew for each release."""
+
     def __init__(
-        self, facts: Snapshot, counts: Callable[[Check], object] = _of_the_build, toolkit: Toolkit | None = None
+        self,
+        facts: Snapshot,
+        counts: Callable[[Check], object] = _of_the_build,
+        toolkit: Toolkit | None = None,
+        subject: Subject | None = None,
     ) -> None:
+        self._subject = subject
         self._facts, self._toolkit, self._registry = facts, toolkit, Registry()
         self._checks = sorted(
             self._registry.ids(counts), key=lambda name: name != "gpu.arch"
         )  # No driver mends that one.
         self.builds = builds_for(versions.machine_family(facts.interpreter.machine))
-        config = config_if_known(facts)
-        self._model_is_new = bool(config) and not any(native(build, config) for build in self.builds if config)
 
     def newest_first(self) -> Iterator[Verdict]:
         return map(self.verdict, reversed(self.builds))
 
     def verdict(self, build: Build, facts: Snapshot | None = None) -> Verdict:
         facts = facts or self._facts
+        if self._subject:
+            facts = facts.replaced(launch=launch_for(self._subject, facts.launch, recorded_signs(build.vllm)))
         outcomes = Outcomes(with_build(facts, build, self._toolkit), self._registry, Deadline(1))
-        results = [*(self._softened(outcomes.of(check_id)) for check_id in self._checks), *_python(facts, build)]
+        results = [*map(outcomes.of, self._checks), *python_problems(facts, build)]
         failed, warned = ([each for each in results if each.status == status] for status in ("fail", "warn"))
         return Verdict(build, "unfit" if failed else "partial" if warned else "fit", (*failed, *warned))
 
@@ -69,15 +78,8 @@ class Judge:
         first = bisect.bisect_left(releases, True, key=is_enough)
         return versions.parse(releases[first][0]) if first < len(releases) else None
 
-    def _softened(self, result: Result) -> Result:
-        """A model that no release has code for may still run on Transformers' code, which is not in the catalogue."""
-        if not (self._model_is_new and result.code == "unsupported-architecture"):
-            return result
-        summary = f"{result.summary} It may run on the code in Transformers, or on the model's own."
-        return Result(id=result.id, status="warn", code=result.code, scope=result.scope, summary=summary)
 
-
-def _python(facts: Snapshot, build: Build) -> Iterator[Result]:
+def python_problems(facts: Snapshot, build: Build) -> Iterator[Result]:
     own = ".".join(facts.interpreter.version.split(".")[:2])
     if own and own not in build.pythons:
         summary = f"It needs Python {build.pythons[0]} to {build.pythons[-1]}, not {own}."

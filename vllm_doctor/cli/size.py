@@ -1,0 +1,52 @@
+"""`vllm-doctor size`: which GPUs and flags serve a model."""
+
+import json
+import sys
+
+from ..whatif.sizing.page import as_markdown, as_text
+from ..whatif.sizing.run import size
+from .options import Parser, subject_from
+from .output import emit, width
+from .verdict import apply_format_variables
+
+_EPILOG = """\
+example:
+  vllm-doctor size --assume-gpu H100,L40S --concurrency 16 -- vllm serve MODEL --max-model-len 32K
+
+MODEL is a folder with a config.json, a cached model, or with --online one on the hub.
+exit status: 0 there is a plan or an alternative, 1 there is neither, 2 wrong usage"""
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser(
+        "size", "Says which GPUs and flags serve a model. No vLLM need be installed.", _EPILOG, "-- LAUNCH..."
+    )
+    parser.add_argument(
+        "--assume-gpu",
+        metavar="G",
+        action="append",
+        help="kinds to compare: H100, or 4xL4 for up to four; default: this host's",
+    )
+    parser.add_argument("--concurrency", metavar="N", help="so many requests of full length have to fit at once")
+    parser.add_release_option()
+    parser.add_driver_option()
+    parser.add_argument(
+        "--snapshot", metavar="FILE", help="size for a saved host, and the model that it was taken with"
+    )
+    parser.add_argument(
+        "--rehearse", action="store_true", help="take the sizes from vLLM's own code, on the first plan"
+    )
+    parser.add_format_options("the plans")
+    parser.add_subject_options()
+    parser.set_defaults(deep=False, verbose=False)
+    options = parser.parse_with_launch(arguments)
+    apply_format_variables(options)
+    subject = subject_from(options, is_live=not options.snapshot)._replace(deep=False)
+    assumed = options.assume_gpu, options.assume_driver, options.assume_vllm
+    sizing = size(subject, *assumed, options.snapshot, options.concurrency, options.timeout)
+    document = sizing.to_dict()
+    if options.json:
+        emit(json.dumps(document, indent=2))
+    else:
+        emit(as_markdown(document) if options.markdown else as_text(document, width(sys.stdout)))
+    return sizing.exit_status

@@ -1,0 +1,59 @@
+"""What of a model decides how much of a GPU's memory it takes."""
+
+from typing import NamedTuple
+
+
+class Portion(NamedTuple):
+    """Bytes as they are stored. A `wide` number has 32 bits and a `half` one 16; `packed` ones keep their size."""
+
+    wide: int = 0
+    half: int = 0
+    packed: int = 0
+
+
+class Footprint(NamedTuple):
+    """The weights, by the way in which vLLM spreads them. They may be off by the share `doubt`.
+
+    The parts are `embedding`, `head`, `split` (by the tensor-parallel size), `keys` (by the key-value heads), `copied`,
+    `experts`, `towers` and `predictor` (the layers for MTP).
+    """
+
+    parts: dict[str, Portion]
+    doubt: float = 0.0
+    from_config: bool = False
+
+
+class State(NamedTuple):
+    """The layers that keep a state for each request, as Mamba's do, and the numbers in one."""
+
+    layers: int
+    convolution: int
+    recurrent: int
+    is_wide: bool = False
+
+
+class Encoder(NamedTuple):
+    """A vision tower. `largest_item` is in the language model's tokens."""
+
+    width: int
+    intermediate: int
+    patch_values: int
+    patches_per_token: int
+    largest_item: int = 0
+
+
+class Anatomy(NamedTuple):
+    """`dense_size` is the widest feed-forward layer outside the routed experts, and `expert_input` the width that
+    those read. `rope_values` are the numbers in the rotary tables. `expansion` is a token's width once latent attention
+    has unfolded it.
+    """
+
+    dense_size: int = 0
+    experts: int = 0
+    active_experts: int = 0
+    expert_layers: int = 0
+    expert_size: int = 0
+    expert_input: int = 0
+    rope_values: int = 0
+    expansion: int = 0
+    encoder: Encoder | None = None

@@ -1,0 +1,128 @@
+"""A model's weights worked out from its configuration, for when no checkpoint is at hand."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ...base.knowledge import known
+from ...facts import Config, Footprint, Portion
+from .anatomy import DENSE, ROUTED, dense_size, feed_forward_kinds, shared_size
+from .layers import FULL, STATE, WINDOW, layer_kinds, state_sizes
+from .packing import Packing
+from .section import Section
+
+# benchmarks/layouts.py measures the first. Of a plain decoder we know every tensor.
+_DOUBT, _DOUBT_OF_ODD_LAYERS = 0.03, 0.25
+_LARGEST = 2**56
+
+
+class _Matrix(NamedTuple):
+    """`module` is the kind by which a quantization's settings name it."""
+
+    part: str
+    module: str
+    numbers: int
+
+
+def derived_footprint(top: Section, text: Section, config: Config, quantization: Mapping[str, Any]) -> Footprint | None:
+    """None if the configuration lacks a size, or the quantization is one that we do not know."""
+    packing, mixers = Packing(Section(quantization), text), layer_kinds(text)
+    hidden, vocabulary = config.hidden_size, config.vocabulary
+    if not (hidden and vocabulary and config.heads and mixers and packing.is_known) or text.get("block_configs"):
+        return None
+    layers = [
+        [*_mixer(text, config, mixer, index), *_feed_forward(text, config, kind), _Matrix("copied", "", 2 * hidden)]
+        for index, (mixer, kind) in enumerate(zip(mixers, feed_forward_kinds(text), strict=False))
+    ]
+    outside = [_Matrix("embedding", "", vocabulary * hidden), _Matrix("towers", "", _towers(top, text, config))]
+    outside += [] if ties_head(top, text) else [_Matrix("head", "head", vocabulary * hidden)]
+    predictors = min(8, text.count("num_nextn_predict_layers", "mtp_num_hidden_layers") or 0)
+    outside += [each._replace(part="predictor") for layer in layers[-1:] * predictors for each in layer]
+    plain, packed = Counter[str](), Counter[str]()
+    for index, matrices in enumerate([*layers, outside]):
+        for part, module, numbers in matrices:
+            size = packing.bytes_per_number(module, index)
+            (packed if size else plain)[part] += min(_LARGEST, int(numbers * (size or 1)))
+    is_wide = config.dtype == "float32"
+    parts = {
+        part: Portion(
+            *(
+                min(_LARGEST, size)
+                for size in (4 * plain[part] * is_wide, 2 * plain[part] * (not is_wide), packed[part])
+            )
+        )
+        for part in plain + packed
+    }
+    is_usual = config.cache is not None and (STATE not in mixers or config.cache.state is not None)
+    is_plain = not (quantization or config.has_experts) and any(
+        map(known("model")["plain_decoders"].count, config.architectures)
+    )
+    return Footprint(parts, _DOUBT * (not is_plain) if is_usual else _DOUBT_OF_ODD_LAYERS, from_config=True)
+
+
+def ties_head(top: Section, text: Section) -> bool:
+    """Where neither the file nor a class tells, a whole model follows Transformers' default, which is true."""
+    said = [part.values.get("tie_word_embeddings") for part in (text, top)]
+    default = text.get("tie_word_embeddings")
+    return True in said or (False not in said and bool(text is top if default is None else default))
+
+
+def _mixer(text: Section, config: Config, kind: str, index: int) -> Iterator[_Matrix]:
+    hidden, layout = config.hidden_size or 0, config.cache
+    if kind == STATE:
+        inner, _, shared = state_sizes(text)
+        yield _Matrix("split", "state", hidden * (3 * inner + shared))
+    elif kind in (FULL, WINDOW) and text.count("kv_lora_rank"):
+        yield from _latent_attention(text, config, index)
+    elif kind in (FULL, WINDOW):
+        size, heads = config.head_size or 0, config.heads or 0
+        own = layout and (layout.full_heads if kind == FULL else layout.window_heads)
+        kv_heads, width = own or (config.kv_heads or heads, layout.width if layout else 2 * size)
+        size = width // 2 if own and kind == FULL else size
+        has_gate = text.get("attn_output_gate") or config.model_type == "qwen3_next"
+        queries = text.count("q_lora_rank")
+        yield _Matrix("split", "attention", (queries or hidden) * heads * size * (2 if has_gate else 1))
+        yield _Matrix("keys", "attention", hidden * kv_heads * width)
+        yield _Matrix("split", "output", heads * (width - size) * hidden)
+
+
+def _latent_attention(text: Section, config: Config, index: int) -> Iterator[_Matrix]:
+    hidden, heads, latent = config.hidden_size or 0, config.heads or 0, text.count("kv_lora_rank") or 0
+    plain, rotary = text.count("qk_nope_head_dim") or 0, text.count("qk_rope_head_dim") or 0
+    queries, indexers = text.count("q_lora_rank") or 0, text.get("indexer_types")
+    yield _Matrix("copied", "attention", hidden * (queries + latent + rotary))
+    yield _Matrix(
+        "split", "attention", (queries or hidden) * heads * (plain + rotary) + latent * config.anatomy.expansion
+    )
+    yield _Matrix("split", "output", heads * (text.count("v_head_dim") or 0) * hidden)
+    if not (isinstance(indexers, list) and indexers[index : index + 1] == ["shared"]):
+        width = text.count("index_head_dim") or 0
+        yield _Matrix("copied", "attention", width * (queries * (text.count("index_n_heads") or 0) + hidden))
+
+
+def _feed_forward(text: Section, config: Config, kind: str) -> Iterator[_Matrix]:
+    hidden, anatomy = config.hidden_size or 0, config.anatomy
+    activation = text.text("hidden_act", "hidden_activation", "mlp_hidden_act", "activation_function") or ""
+    has_rms_norm = text.get("rms_norm_eps", "layernorm_epsilon") or "gemma" in (config.model_type or "")
+    is_gated = activation not in ("relu2", "xielu") and (
+        activation.startswith(("silu", "swi")) or has_rms_norm or (not activation and bool(config.kv_heads))
+    )
+    matrices = 3 if is_gated else 2
+    if kind == DENSE:
+        yield _Matrix("split", "dense", matrices * hidden * dense_size(text))
+    elif kind == ROUTED:
+        yield _Matrix("experts", "experts", matrices * anatomy.experts * anatomy.expert_input * anatomy.expert_size)
+        yield _Matrix("split", "shared", matrices * hidden * shared_size(text))
+        yield _Matrix("copied", "", hidden * (anatomy.experts + 2 * (text.count("moe_latent_size") or 0)))
+
+
+def _towers(top: Section, text: Section, config: Config) -> int:
+    by_layer = (text.count("vocab_size_per_layer_input") or 0) * (text.count("hidden_size_per_layer_input") or 0)
+    tables, encoder, vision = by_layer * (config.layers or 0), config.anatomy.encoder, top.part("vision_config")
+    if encoder is None:
+        return tables
+    layers = vision.count("depth", "num_hidden_layers", "vt_num_hidden_layers") or 0
+    matrices = 3 if vision.text("hidden_act") == "silu" else 2
+    merged = encoder.width * min(4, encoder.patches_per_token)
+    layer = encoder.width * (4 * encoder.width + matrices * encoder.intermediate)
+    return tables + layers * layer + merged * (merged + (config.hidden_size or 0))

@@ -1,0 +1,1 @@
+"""`size`: which GPUs and flags serve a model."""

@@ -1,0 +1,64 @@
+"""What `size` answers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...contract.results import FIT, SCHEMA, UNFIT
+from .page import as_text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """So many GPUs, and the flags to put after the launch's own.
+
+    `figures` are those of `model.fit`, for one GPU. `requests` of full length run at once, on all replicas together.
+    `changes` says what an alternative gives up.
+    """
+
+    gpu: str
+    count: int
+    flags: tuple[str, ...]
+    figures: dict[str, float] = field(hash=False)
+    requests: float
+    bar: str
+    changes: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        own = {"gpu": self.gpu, "count": self.count, "flags": [*self.flags], "figures": {**self.figures}}
+        return own | {"requests": self.requests, "bar": self.bar} | ({"changes": self.changes} if self.changes else {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizing:
+    """The fewest GPUs first. `refused` has the reason for each kind of GPU that has no plan."""
+
+    subject: str
+    notes: tuple[str, ...]
+    plans: tuple[Plan, ...]
+    alternatives: tuple[Plan, ...]
+    refused: dict[str, str] = field(hash=False)
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.plans or self.alternatives)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def exit_status(self) -> int:
+        return FIT if self.ok else UNFIT
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "ok": self.ok,
+            "subject": self.subject,
+            "notes": [*self.notes],
+            "plans": [plan.to_dict() for plan in self.plans],
+            "alternatives": [plan.to_dict() for plan in self.alternatives],
+            "refused": [{"gpu": gpu, "why": why} for gpu, why in self.refused.items()],
+        }
+
+    def __str__(self) -> str:
+        return as_text(self.to_dict())
