@@ -1,7 +1,7 @@
 """Says whether vLLM will start on this host, and how to fix it if not."""
 
 from . import doctor
-from .doctor import check, check_cluster, explain, size
+from .doctor import check, check_cluster, explain, lint, size
 from .errors import PreflightError, UsageError
 from .report import Fix, Report, Result, Unjudged
 from .version import __version__
@@ -18,5 +18,6 @@ __all__ = [
     "check_cluster",
     "doctor",
     "explain",
+    "lint",
     "size",
 ]

@@ -12,7 +12,7 @@ from .report import Report
 if TYPE_CHECKING:
     from .whatif.sizing.result import Sizing
 
-__all__ = ["PreflightError", "UsageError", "check", "check_cluster", "explain", "size"]
+__all__ = ["PreflightError", "UsageError", "check", "check_cluster", "explain", "lint", "size"]
 
 
 def check(
@@ -110,6 +110,37 @@ def size(
         python=python, command=command, engine_args=engine_args, online=online, rehearse=rehearse, deep=False
     )
     return run.size(subject, assume_gpu, assume_driver, assume_vllm, snapshot, concurrency, timeout)
+
+
+def lint(
+    paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    *,
+    assume_vllm: str | None = None,
+    assume_gpu: str | None = None,
+    assume_driver: str | None = None,
+    python: str | os.PathLike[str] | None = None,
+    snapshot: str | os.PathLike[str] | None = None,
+    online: bool | None = None,
+    rehearse: bool | None = None,
+    only: Ids = None,
+    skip: Ids = None,
+    require: Ids = None,
+    fail_on: FailOn | None = None,
+    timeout: float | None = None,
+    allow_none: bool | None = None,
+) -> Report:
+    """Judge every launch in these files and folders. The report has `launches`, and each result a `file` and `line`.
+
+    A path that cannot be read raises `UsageError`.
+    """
+    from .manifests import run
+    from .pipeline.policy import Choices
+    from .pipeline.request import subject_of
+
+    online, rehearse = _switch(online, "online", snapshot), _switch(rehearse, "rehearse", snapshot)
+    subject = subject_of(python=python, command=None, online=online, rehearse=rehearse, deep=False)
+    choices, assumed = Choices(only, skip, require, fail_on, timeout), (assume_gpu, assume_driver, assume_vllm)
+    return run.lint(paths, subject, choices, snapshot, *assumed, _switch(allow_none, "allow_none", None))
 
 
 def _switch(given: bool | None, option: str, snapshot: object) -> bool:

@@ -14,6 +14,7 @@ other commands:
   explain FILE|-     name the root cause in a log
   advise             which vLLM release to install here
   size -- LAUNCH     which GPUs and flags serve this model
+  lint PATH...|-     every launch in manifests and scripts
   cluster            every node of a Ray cluster
   list               the checks
   describe ID        one check's manual

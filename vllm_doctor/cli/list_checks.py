@@ -4,6 +4,7 @@ import json
 
 from ..base.deadline import Deadline
 from ..contract.results import FIT, SCHEMA
+from ..manifests.run import registry_with_manifests
 from ..pipeline.registry import Registry
 from ..pipeline.request import DEFAULT_TIMEOUT
 from ..render import manual
@@ -29,7 +30,7 @@ def run(arguments: list[str]) -> int:
 
 def all_checks() -> Registry:
     with stdout_kept_clean():
-        registry = Registry().load_plugins(Deadline(DEFAULT_TIMEOUT))
+        registry = registry_with_manifests().load_plugins(Deadline(DEFAULT_TIMEOUT))
     for result in registry.broken_plugins:
         complain(result.summary)
     return registry

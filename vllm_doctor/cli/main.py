@@ -19,6 +19,7 @@ _COMMANDS = {
     "explain": "explain",
     "advise": "advise",
     "size": "size",
+    "lint": "lint",
     "cluster": "cluster",
     "list": "list_checks",
     "describe": "describe",

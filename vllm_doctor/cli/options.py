@@ -64,20 +64,30 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--only", metavar="IDS", action="append", help="only these checks")
         self.add_argument("--skip", metavar="IDS", action="append", help="leave these checks out")
 
-    def add_hardware_options(self) -> None:
-        self.add_argument(
-            "--snapshot", metavar="FILE", action="extend", nargs="+", help="judge saved facts; several are a cluster"
-        )
+    def add_hardware_options(self, one_snapshot: bool = False) -> None:
+        if one_snapshot:
+            self.add_argument("--snapshot", metavar="FILE", help="judge for a saved host's GPUs, driver and release")
+        else:
+            self.add_argument(
+                "--snapshot",
+                metavar="FILE",
+                action="extend",
+                nargs="+",
+                help="judge saved facts; several are a cluster",
+            )
         self.add_argument("--assume-gpu", metavar="G", help="judge for this GPU: H100, 8xH100, A100-40GB, sm_120")
         self.add_driver_option()
 
     def add_driver_option(self) -> None:
         self.add_argument("--assume-driver", metavar="D", help="judge for this driver: 570.133.20, 570, or CUDA 12.8")
 
-    def add_format_options(self, what: str) -> None:
+    def add_format_options(self, what: str, for_ci: bool = False) -> None:
         formats = self.add_mutually_exclusive_group()
         formats.add_argument("--json", action="store_true", help=f"print {what} as JSON")
         formats.add_argument("--markdown", action="store_true", help=f"print {what} as Markdown")
+        if for_ci:
+            formats.add_argument("--sarif", action="store_true", help=f"print {what} as SARIF, for code scanning")
+            formats.add_argument("--junit", action="store_true", help=f"print {what} as JUnit's XML")
 
     def add_verdict_options(self) -> None:
         self.add_report_options()
@@ -90,7 +100,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_report_options(self) -> None:
         self.add_argument("-v", "--verbose", action="store_true", help="show passed and skipped checks too")
-        self.add_format_options("the report")
+        self.add_format_options("the report", for_ci=True)
         self.add_argument("--require", metavar="IDS", action="append", help="unfit unless these reach a verdict")
         self.add_argument(
             "--fail-on", choices=("fail", "warn", "never"), help="what makes the host unfit; default: fail"

@@ -12,8 +12,9 @@ from .output import stdout_kept_clean, wants_colour, width
 
 
 def apply_format_variables(options: argparse.Namespace) -> None:
-    if not options.json and not options.markdown:
-        options.json, options.markdown = option_variables.switch("json"), option_variables.switch("markdown")
+    formats = [name for name in ("json", "markdown", "sarif", "junit") if name in options]
+    if not any(map(vars(options).get, formats)):
+        vars(options).update({name: option_variables.switch(name) for name in formats})
     options.verbose = options.verbose or option_variables.switch("verbose")
 
 
@@ -36,4 +37,8 @@ def rendered(report: Report, options: argparse.Namespace, stream: TextIO | None)
         from ..render import markdown
 
         return markdown.render(report, verbose=options.verbose)
+    if vars(options).get("sarif") or vars(options).get("junit"):
+        from ..render import junit, sarif
+
+        return sarif.render(report) if options.sarif else junit.render(report)
     return text.render(report, verbose=options.verbose, colour=wants_colour(stream), width=width(stream))

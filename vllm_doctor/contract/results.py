@@ -8,6 +8,8 @@ Scope = Literal["node", "install", "launch"]
 
 WORST_FIRST: tuple[Status, ...] = ("fail", "error", "warn", "pass", "skip")
 SCHEMA = 1
+# The start of the summary of a finding that a comment waives. Its first evidence is the finding's own.
+WAIVED = "Waived: "
 FIT, UNFIT, USAGE, NO_VERDICT = 0, 1, 2, 3
 
 
@@ -21,7 +23,10 @@ class Fix:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """One check's outcome. `lines` are where `explain` found it in the log, and `node` whose it is in a cluster."""
+    """One check's outcome. `lines` are where `explain` found it in the log, and `node` whose it is in a cluster.
+
+    `lint` gives the `file` and `line` at fault, and the name of the `launch`.
+    """
 
     id: str
     status: Status
@@ -33,6 +38,9 @@ class Result:
     lines: tuple[int, ...] = ()
     node: str | None = None
     figures: dict[str, float] | None = field(default=None, hash=False)
+    file: str | None = None
+    line: int | None = None
+    launch: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -46,6 +54,7 @@ class Result:
             **({"lines": list(self.lines)} if self.lines else {}),
             **({} if self.node is None else {"node": self.node}),
             **({"figures": dict(self.figures)} if self.figures else {}),
+            **({} if self.file is None else {"file": self.file, "line": self.line, "launch": self.launch}),
         }
 
 
@@ -56,6 +65,21 @@ class Unjudged:
     what: str
     why: str
     how: str | None = None
+
+
+@dataclass(frozen=True)
+class FoundLaunch:
+    """One that `lint` found. `vllm` is the release that it was judged for."""
+
+    file: str
+    line: int
+    name: str
+    ok: bool
+    vllm: str | None
+    unjudged: tuple[Unjudged, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "unjudged": [dict(vars(each)) for each in self.unjudged]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +95,7 @@ class Judgement:
     unjudged: tuple[Unjudged, ...] = ()
     # A word and a sentence to end the text with, where the report is not about whether a start will work.
     conclusion: tuple[str, str] | None = None
+    launches: tuple[FoundLaunch, ...] | None = None
 
     @property
     def ok(self) -> bool:
@@ -99,5 +124,6 @@ class Judgement:
             "notes": list(self.notes),
             "unjudged": [asdict(each) for each in self.unjudged],
             **({"nodes": list(self.nodes)} if self.nodes else {}),
+            **({} if self.launches is None else {"launches": [launch.to_dict() for launch in self.launches]}),
             "results": [result.to_dict() for result in self.results],
         }

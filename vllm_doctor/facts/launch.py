@@ -2,6 +2,10 @@
 
 from typing import Any, Literal, NamedTuple
 
+# Stands in a word for what only the run can know, such as a secret or a command's output.
+UNKNOWN = "\ue000"
+ANY_FLAG = "*"
+
 LaunchKind = Literal["none", "command", "script", "client", "unknown", "elsewhere"]
 
 
@@ -100,7 +104,8 @@ class Launch(NamedTuple):
     `workers` counts those on this host. `arguments_checked` says that they were held against vLLM's own list.
     `arguments` is null if they were not read; `withheld` has the type of each other one that was given. `choices` are
     the names that vLLM has for an argument, and `faults` what its parser would refuse. `unjudged` are the arguments,
-    and the keys inside them, that may be refused for reasons that we do not read.
+    and the keys inside them, that may be refused for reasons that we do not read. `unknown` are those whose value
+    only the run can know, with `ANY_FLAG` if it may add others.
     """
 
     given: bool = False
@@ -123,6 +128,7 @@ class Launch(NamedTuple):
     choices: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     missing_files: dict[str, str] = {}  # noqa: RUF012
     unjudged: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()
 
 
 class BadVariable(NamedTuple):

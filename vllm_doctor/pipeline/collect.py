@@ -43,6 +43,39 @@ def collect(probes: Mapping[str, Probe], wanted: Iterable[str], subject: Subject
         running.context.children.end_all()
 
 
+class OnDemand(Mapping[str, object]):
+    """The facts of one launch among many: each probe runs when it is first asked for, in this thread."""
+
+    def __init__(
+        self, probes: Mapping[str, Probe], given: Mapping[str, object], subject: Subject, deadline: Deadline
+    ) -> None:
+        self._probes, self._facts = probes, dict(given)
+        self.context = Context(subject, Snapshot(self), deadline)
+
+    def __getitem__(self, name: str) -> object:
+        if name not in self._facts:
+            try:
+                self._facts[name] = self._probes[name].function(self.context)
+            except (Skip, ProbeBroke) as reason:
+                self._facts[name] = Unknown(str(reason), isinstance(reason, ProbeBroke))
+        return self._facts[name]
+
+    def replace(self, name: str, fact: object) -> None:
+        self._facts[name] = fact
+
+    def note_lost_signs(self) -> None:
+        """Those that the reading of this launch has missed."""
+        signs, source = self.context.subject.signs, self["source"]
+        if self["launch"] and signs and signs.lost and isinstance(source, Source):
+            self._facts["source"] = source._replace(lost=tuple(sorted(signs.lost.values())))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._facts)
+
+    def __len__(self) -> int:
+        return len(self._facts)
+
+
 class _RunningProbes(Mapping[str, object]):
     """The facts while they are gathered: asking for one starts its probe and waits for it."""
 

@@ -23,6 +23,7 @@ class Outcomes:
         self._snapshot, self._registry, self._deadline = snapshot, registry, deadline
         self._results: dict[str, Result] = {}
         self._root_causes: dict[str, str] = {}
+        self._findings: dict[str, list[Finding]] = {}
 
     def of(self, check_id: str) -> Result:
         if check_id not in self._results:
@@ -32,6 +33,12 @@ class Outcomes:
             if result.status == "fail":
                 self._root_causes[check_id] = check_id
         return self._results[check_id]
+
+    def apart(self, check_id: str) -> list[Result]:
+        """A result for each of its problems, where each has a line of its own."""
+        whole = self.of(check_id)
+        problems = [each for each in self._findings.get(check_id, ()) if each.status != "pass"]
+        return [_merged(check_id, [each]) for each in problems] or [whole]
 
     def _run(self, check: Check) -> Result:
         kind, built_in = scope.kind_of(self._snapshot), check.id in self._registry.built_in
@@ -63,6 +70,7 @@ class Outcomes:
             findings = with_proof(self._snapshot, check, after_rehearsal(self._snapshot, check, findings))
             if kind == "unknown" and check.avoidable:
                 findings = [scope.for_unknown_launch(finding) for finding in findings]
+            self._findings[check.id] = findings
             return _merged(check.id, findings)
 
         try:

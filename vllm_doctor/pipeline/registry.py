@@ -35,9 +35,9 @@ class Registry:
         self.probes: dict[str, Probe] = {}
         self.broken_plugins: list[Result] = []
         for name in _check_modules():
-            self._add(importlib.import_module(f"..checks.{name}", __package__))
+            self.add(importlib.import_module(f"..checks.{name}", __package__))
         for name in _PROBE_MODULES:
-            self._add(importlib.import_module(f"..probes.{name}", __package__))
+            self.add(importlib.import_module(f"..probes.{name}", __package__))
         self.built_in = frozenset(self.checks)
 
     def load_plugins(self, deadline: Deadline) -> "Registry":
@@ -64,7 +64,7 @@ class Registry:
         from importlib.metadata import EntryPoint
 
         try:
-            self._add(Task(lambda: EntryPoint(name, value, _PLUGIN_GROUP).load()).result(seconds))
+            self.add(Task(lambda: EntryPoint(name, value, _PLUGIN_GROUP).load()).result(seconds))
         except Exception as error:
             self._note_broken(name, f"the plug-in '{name}'", error)
 
@@ -75,7 +75,7 @@ class Registry:
             result_id += "_"
         self.broken_plugins.append(Result(id=result_id, status="error", summary=f"Could not run {what}: {reason}"))
 
-    def _add(self, source: object) -> None:
+    def add(self, source: object) -> None:
         """Take a module's definitions, all or none."""
         members = list(vars(source).values()) if isinstance(source, ModuleType) else [source]
         checks = _new([(item.id, item) for item in members if isinstance(item, Check)], self.checks)

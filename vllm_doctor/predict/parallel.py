@@ -23,6 +23,10 @@ def local_workers(settings: Settings) -> int:
     return min(workers, 2**62)
 
 
+def shapes_workers(argument: str) -> bool:
+    return "parallel" in argument or "node" in argument or argument in ("distributed_executor_backend", "device_ids")
+
+
 def has_external_balancer(settings: Settings) -> bool:
     return settings.data_parallel_external_lb or settings.data_parallel_rank is not None
 

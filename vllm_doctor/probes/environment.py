@@ -7,7 +7,7 @@ from ..base.named_secrets import without_inner_secrets
 from ..base.safe_text import HIDDEN, is_secret_name
 from ..base.spelling import meant, nearest
 from ..contract import Skip, probe
-from ..facts import BadVariable, Environment, RetiredVariable
+from ..facts import UNKNOWN, BadVariable, Environment, RetiredVariable
 from .context import Context
 from .named_paths import unusable_paths
 from .source.variables import Variables
@@ -20,7 +20,9 @@ _TYPO_CLOSENESS = 0.9
 
 @probe("environment")
 def environment(context: Context) -> Environment:
-    signs, environ = context.vllm_signs, context.environ
+    signs, command = context.vllm_signs, context.subject.command
+    environ = {name: value for name, value in context.environ.items() if UNKNOWN not in value}
+    is_here = command is None or command.files is None
     entries = signs.table_of(Variables)
     if not entries:
         raise Skip("This vLLM's list of variables could not be read.")
@@ -49,8 +51,9 @@ def environment(context: Context) -> Environment:
         tuple(bad),
         unknown,
         engine_reads_all=signs.has("reads-all-variables"),
-        ray_cluster="RAY_ADDRESS" in environ or os.path.exists(os.path.join(temporary, _RAY_CLUSTER_FILE)),
-        unusable=tuple(unusable_paths(context)),
+        ray_cluster="RAY_ADDRESS" in environ
+        or (is_here and os.path.exists(os.path.join(temporary, _RAY_CLUSTER_FILE))),
+        unusable=tuple(unusable_paths(context)) if is_here else (),
         retired=tuple(filter(None, (_retired(name, environ[name], signs.version) for name in unknown))),
     )
 

@@ -2,8 +2,10 @@
 
 from collections import Counter
 
-from ..contract.results import NO_VERDICT, Judgement, Result
+from ..contract.results import NO_VERDICT, WAIVED, Judgement, Result
 from . import cluster
+
+_NAMED = 12
 
 
 def shown(report: Judgement, verbose: bool) -> list[Result]:
@@ -15,6 +17,10 @@ def shown(report: Judgement, verbose: bool) -> list[Result]:
         return cluster.grouped(
             report, (r for r, hidden in zip(report.results, quiet, strict=True) if verbose or not hidden)
         )
+    if report.launches is not None:
+        return [
+            r for r in report.results if verbose or r.status not in ("pass", "skip") or r.summary.startswith(WAIVED)
+        ]
     return [r for r in report.results if verbose or r.status not in ("pass", "skip") or r.id in report.blocking]
 
 
@@ -26,6 +32,14 @@ def verdict(report: Judgement) -> tuple[str, str]:
     names = {"fail": "failed", "error": "broke", "warn": "warned", "pass": "passed", "skip": "skipped"}
     tally = ", ".join(f"{counts[status]} {name}" for status, name in names.items() if status in counts)
     tally = cluster.tally(report) if report.nodes else tally
+    if report.launches is not None and report.blocking and "fail" in counts:
+        unfit = sum(not launch.ok for launch in report.launches)
+        return (
+            "UNFIT",
+            f"{unfit} of {len(report.launches)} launches will not start ({tally})."
+            if unfit
+            else f"the files give no verdict ({tally}).",
+        )
     if report.blocking:
         reason = "vLLM will not start" if "fail" in counts else f"blocked by {', '.join(report.blocking)}"
         return "UNFIT", f"{reason} ({tally})."
@@ -35,6 +49,17 @@ def verdict(report: Judgement) -> tuple[str, str]:
         return "NO VERDICT", f"no check failed, but not all could run ({tally})."
     if report.unjudged:
         hint = " Try --rehearse." * any(each.how == "--rehearse" for each in report.unjudged)
-        left = ", the ".join(each.what for each in report.unjudged)
+        whats = [*dict.fromkeys(each.what for each in report.unjudged)]
+        left = ", the ".join(whats[:_NAMED]) + (f", and {len(whats) - _NAMED} more" if whats[_NAMED:] else "")
         return "FIT SO FAR", f"no check failed ({tally}). Not judged: the {left}.{hint}"
     return "FIT", f"no check failed ({tally})."
+
+
+def origin(result: Result) -> str:
+    """What `lint` puts before a result."""
+    return f"{result.file}:{result.line}: " if result.file else ""
+
+
+def as_paragraphs(result: Result) -> str:
+    fixes = (f"Fix: {fix.text} {fix.command or ''}".rstrip() for fix in result.fixes)
+    return "\n".join([result.summary, *result.evidence, *fixes])

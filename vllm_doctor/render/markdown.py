@@ -3,7 +3,7 @@
 import re
 
 from ..contract.results import Judgement
-from .common import shown, verdict
+from .common import origin, shown, verdict
 
 # Words that a renderer would link or mention even when they are escaped.
 _ACTIVE_WORD = re.compile(r"\S*(?:://|www\.|@|#\d)\S*")
@@ -15,13 +15,13 @@ def render(report: Judgement, *, verbose: bool = False) -> str:
         lines += ["", f"**Note:** {escaped(note)}"]
     detailed = shown(report, verbose)
     for result in detailed:
-        lines += ["", f"### {result.status.upper()} {_code(result.id)}", "", escaped(result.summary)]
+        lines += ["", f"### {result.status.upper()} {_code(result.id)}", "", escaped(origin(result) + result.summary)]
         if result.evidence:
             lines += ["", *(f"- {escaped(line)}" for line in result.evidence)]
         for fix in result.fixes:
             lines += ["", f"**Fix:** {escaped(fix.text)}"]
             lines += fenced(fix.command) if fix.command else []
-    if rest := [result for result in report.results if not report.nodes and result not in detailed]:
+    if rest := [result for result in report.results if not report.nodes and not result.file and result not in detailed]:
         lines += ["", "| check | status | summary |", "|---|---|---|"]
         lines += [f"| {_code(r.id)} | {r.status} | {escaped(r.summary, in_table=True)} |" for r in rest]
     word, sentence = verdict(report)

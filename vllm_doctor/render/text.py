@@ -3,7 +3,7 @@
 import textwrap
 
 from ..contract.results import Judgement, Result
-from .common import shown, verdict
+from .common import origin, shown, verdict
 
 DEFAULT_WIDTH = 100
 
@@ -15,7 +15,7 @@ _INDENT = " " * 6
 
 def render(report: Judgement, *, verbose: bool = False, colour: bool = False, width: int = DEFAULT_WIDTH) -> str:
     page = Page(colour, width)
-    page.paragraph("Host  ", report.host, _DIM)
+    page.paragraph("Host  " if report.launches is None else "Found ", report.host, _DIM)
     for note in report.notes:
         page.paragraph("Note  ", note, _YELLOW)
     previous_was_brief = False
@@ -23,7 +23,10 @@ def render(report: Judgement, *, verbose: bool = False, colour: bool = False, wi
         brief = result.status in ("pass", "skip")
         if not (brief and previous_was_brief):
             page.lines.append("")
-        page.result(result, required=result.status == "skip" and result.id in report.blocking and not report.nodes)
+        page.result(
+            result,
+            required=result.status == "skip" and result.id in report.blocking and not report.nodes and not result.file,
+        )
         previous_was_brief = brief
     word, sentence = verdict(report)
     page.lines += ["", f"{page.paint(f'{word}:', _VERDICT_COLOURS.get(word, _YELLOW))} {sentence}"]
@@ -46,7 +49,7 @@ class Page:
         self.lines += [self.paint(label, code) + first, *(" " * len(label) + line for line in rest)]
 
     def result(self, result: Result, required: bool) -> None:
-        summary = f"{result.id}: {result.summary}" + (" A verdict is required." if required else "")
+        summary = f"{origin(result)}{result.id}: {result.summary}" + (" A verdict is required." if required else "")
         self.paragraph(f"{result.status.upper():<6}", summary, _COLOURS[result.status])
         for line in result.evidence:
             self.paragraph(f"{_INDENT}- ", line)

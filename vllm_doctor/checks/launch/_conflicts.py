@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...contract import Snapshot
-from ...facts import ArgumentFault, Launch, Settings
+from ...facts import ANY_FLAG, ArgumentFault, Launch, Settings
 from ...predict.model import support_if_known
-from ...predict.parallel import world_size
+from ...predict.parallel import shapes_workers, world_size
 
 
 class _Given(NamedTuple):
@@ -16,7 +16,7 @@ class _Given(NamedTuple):
     launch: Launch
 
     def has(self, name: str) -> bool:
-        return bool(self.values.get(name)) or name in self.launch.withheld
+        return bool(self.values.get(name)) or name in self.launch.withheld or name in self.launch.unknown
 
     def is_text(self, name: str) -> bool:
         return self.has(name) and (isinstance(self.values.get(name), str) or self.launch.withheld.get(name) == "str")
@@ -47,7 +47,7 @@ class _Conflict(NamedTuple):
     instead: str | None = None
 
 
-_CONFLICTS = (
+_OF_FLAGS = (
     _Conflict(
         "--enable-auto-tool-choice needs --tool-call-parser.",
         "Name the parser for this model's tool calls.",
@@ -91,6 +91,13 @@ _CONFLICTS = (
         lambda given: given.has("enable_lora") and given.is_below("max_cpu_loras", "max_loras"),
         "cpu-loras",
     ),
+    _Conflict(
+        "--kv-transfer-config names a kv_connector and no kv_role.",
+        "Add a kv_role: kv_producer, kv_consumer or kv_both.",
+        lambda given: given.settings.connector and not given.settings.connector_role,
+    ),
+)
+_OF_WORKERS = (
     _Conflict(
         "--data-parallel-size-local is {data_parallel_size_local}, and there are only {data_parallel_size} in all.",
         "Give the number of all replicas as --data-parallel-size.",
@@ -161,17 +168,14 @@ _CONFLICTS = (
         "follower-serves",
         "--headless",
     ),
-    _Conflict(
-        "--kv-transfer-config names a kv_connector and no kv_role.",
-        "Add a kv_role: kv_producer, kv_consumer or kv_both.",
-        lambda given: given.settings.connector and not given.settings.connector_role,
-    ),
 )
 
 
 def conflicts(facts: Snapshot) -> Iterator[ArgumentFault]:
     given = _Given(facts.launch.arguments or {}, facts.launch.settings, facts.launch)
-    for conflict in (each for each in _CONFLICTS if each.holds(given)):
+    unknown = facts.launch.unknown
+    judged = () if ANY_FLAG in unknown else _OF_FLAGS + _OF_WORKERS * (not any(map(shapes_workers, unknown)))
+    for conflict in (each for each in judged if each.holds(given)):
         if (
             not conflict.refusal
             or conflict.refusal in facts.engine.refusals

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from ...base.spelling import meant
 from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, fail, if_known, passed, problem
-from ...facts import ArgumentFault, flag_of
+from ...facts import UNKNOWN, ArgumentFault, flag_of
 from ...fixes.files import save_as_utf8
 from ...fixes.shell import pip_install
 from ...predict.backends import refusal
@@ -102,7 +102,7 @@ def _unknown_names(facts: Snapshot) -> Iterator[ArgumentFault]:
     for field, names in launch.choices.items():
         flag, value = flag_of(field), str(given.get(field) or "")
         is_heard = flag in facts.source.flags if field in backends else (field, value.lower()) != _NO_PARSER
-        if is_heard and value and names and value not in names:
+        if is_heard and value and names and value not in names and UNKNOWN not in value:
             usable = [name for name in names if not (field in backends and _OTHER_DEVICES.search(name))]
             near = meant(value, usable)
             if near and field in backends and not _may_serve(facts, near, is_encoder=field != "attention_backend"):
@@ -127,7 +127,7 @@ def _may_serve(facts: Snapshot, name: str, is_encoder: bool) -> bool:
 def _no_master(facts: Snapshot) -> Iterator[ArgumentFault]:
     launch, settings = facts.launch, facts.launch.settings
     is_further = settings.nnodes > 1 and (launch.arguments or {}).get("node_rank") and settings.data_parallel_size == 1
-    if is_further and launch.kind == "command" and not settings.names_master:
+    if is_further and launch.kind == "command" and not settings.names_master and not launch.unknown:
         # Nodes on one host need a GPU for every worker there.
         gpus = if_known(lambda: facts.driver.nvml.gpus)
         is_elsewhere = bool(gpus) and len(gpus or ()) < world_size(settings)

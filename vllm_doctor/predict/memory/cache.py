@@ -119,8 +119,9 @@ def _with_states(worker: Worker, layout: CacheLayout, kinds: list[Kind]) -> list
 
 
 def _states(worker: Worker) -> int:
-    """With prefix caching, one more is kept at a block's end."""
-    return 1 + bool(worker.settings.enable_prefix_caching) + worker.draft.tokens
+    """Prefix caching keeps one more at a block's end. Releases that have it on unasked also keep one for each step."""
+    is_recent, asked = worker.has_way("batches-in-flight"), worker.settings.enable_prefix_caching
+    return 1 + (1 + is_recent) * (is_recent if asked is None else asked) + worker.draft.tokens
 
 
 def _reach(worker: Worker, window: int, batch: Batch) -> int:

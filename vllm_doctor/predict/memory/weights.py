@@ -79,8 +79,8 @@ def _as_rehearsed(worker: Worker) -> Span | None:
     size = played * (launched.tensor_parallel_size / worker.settings.tensor_parallel_size if ratio is None else ratio)
     # The rehearsal stops before kernels repack their weights.
     repacking = _padding(worker, "experts") if worker.config.quantization else 1
-    doubt = _doubt(worker)
-    return Span(size * (1 - doubt) / repacking, size, size * (1 + doubt))
+    likely = max(size, now.likely) if now and repacking > 1 else size
+    return Span(size * (1 - _doubt(worker)) / repacking, likely, likely * (1 + _doubt(worker)))
 
 
 def _predicted(worker: Worker) -> Span | None:

@@ -1,6 +1,7 @@
 """A server's arguments, parsed as vLLM's FlexibleArgumentParser would parse them."""
 
 import contextlib
+import itertools
 import json
 import re
 from typing import Any
@@ -9,7 +10,7 @@ from ...base.knowledge import known
 from ...base.named_secrets import without_inner_secrets
 from ...base.safe_text import is_secret_name
 from ...base.spelling import meant
-from ...facts import ArgumentFault
+from ...facts import ANY_FLAG, UNKNOWN, ArgumentFault
 from .command import Command
 from .config_file import ConfigRefused, Word, read_config
 from .declarations import DeclaredFlags, Flag
@@ -28,6 +29,7 @@ class Arguments:
     def __init__(self, command: Command, table: FlagTable) -> None:
         self.values: dict[str, Any] = {}
         self.faults: list[ArgumentFault] = []
+        self.unknown: list[str] = []
         # False if a --config could not be read, which leaves any value in doubt.
         self.trusted = True
         self._command, self._table = command, table
@@ -35,7 +37,8 @@ class Arguments:
         self._strict = command.server and table.complete
         self._bare: list[Word] = []
         self._bare_may_be_values = False
-        words = self._with_config(self._model_first([Word(without_inner_secrets(text)) for text in command.arguments]))
+        given = itertools.zip_longest(map(without_inner_secrets, command.arguments), command.places)
+        words = self._with_config(self._model_first([*itertools.starmap(Word, given)]))
         words = [part for word in words for part in self._respelled(word)]
         if any(_DOTTED.fullmatch(word.text.partition("=")[0]) for word in words) and table.has("dotted-flags"):
             words = self._without_dots(words)
@@ -56,7 +59,7 @@ class Arguments:
                 detail = "This 'vllm serve' refuses --model."
                 self._fault("misplaced-model", words[index], detail, "Name the model first, without a flag.")
             return words
-        model = [Word(value)] if joined else words[index + 1 : index + 2]
+        model = [words[index]._replace(text=value)] if joined else words[index + 1 : index + 2]
         return [*model, *words[:index], *words[index + (1 if joined else 2) :]] if model else words
 
     def _with_config(self, words: list[Word]) -> list[Word]:
@@ -64,16 +67,19 @@ class Arguments:
         if "--config" not in texts[:-1]:
             return words
         index = texts.index("--config")
+        rest, files = [*words[:index], *words[index + 2 :]], self._command.files
+        if files is not None and texts[index + 1] not in files:
+            self.unknown.append(ANY_FLAG)
+            return rest
         try:
             if texts.count("--config") > 1:
                 raise ConfigRefused("vLLM takes only one --config.", "Merge the files.")
             # `vllm serve` looks for the --no- form in its top-level parser, which has none.
             keeps_false = not self._is_serve and self._table.has("config-keeps-false")
-            inserted = read_config(texts[index + 1], self._command.cwd, self._table, keeps_false, self.faults)
+            inserted = read_config(texts[index + 1], self._command, self._table, keeps_false, self.faults)
         except ConfigRefused as refusal:
             self.faults.append(refusal.fault)
             self.trusted, inserted = False, []
-        rest = [*words[:index], *words[index + 2 :]]
         leads = int(self._is_serve and not texts[0].startswith("-"))
         if self._is_serve and self.trusted and not leads and "--model" not in (word.text for word in inserted):
             detail = "With --config, the model has to come first or be in the file."
@@ -125,7 +131,7 @@ class Arguments:
             if word.text == "--":
                 self._bare += words[index:]
                 return
-            if not _is_flag(word.text):
+            if not _is_flag(word.text) or UNKNOWN in word.text.partition("=")[0]:
                 self._bare.append(word)
                 continue
             flag, attached = self._find(word, words[index : index + 1])
@@ -136,7 +142,8 @@ class Arguments:
             most = {"switch": 0, "toggle": 0, "many": len(words)}.get(flag.takes.shape, 1) if attached is None else 0
             while end < min(index + most, len(words)) and not _is_flag(words[end].text):
                 end += 1
-            self._take(flag, word, [each.text for each in words[index:end]] if attached is None else [attached])
+            texts = [each.text for each in words[index:end]] if attached is None else [attached]
+            self._take(flag, words[end - 1], texts)
             self._bare_may_be_values |= (
                 flag.takes.shape == "unsure" and end < len(words) and not _is_flag(words[end].text)
             )
@@ -208,6 +215,8 @@ class Arguments:
             self._fault("missing-value", word, f"{flag.name} has no value.", advice)
         elif not texts:
             self.values[flag.field] = not flag.negated
+        elif any(UNKNOWN in text for text in texts) and not _is_json(texts[0]):
+            self.unknown += [flag.field, *[ANY_FLAG] * (UNKNOWN in texts[1:])]
         elif flag.field == "max_model_len" and texts[0].lower() in ("auto", "-1"):
             self.values[flag.field] = -1
             if not self._table.has("auto-length"):
@@ -236,6 +245,11 @@ class Arguments:
     def _take_model(self, words: list[Word]) -> None:
         # A bare word is never shown: it may be the value of a misspelled --api-key.
         bare = self._bare
+        if any(UNKNOWN in word.text for word in bare[self._is_serve :]) or (
+            bare and UNKNOWN in bare[0].text and bare[0] is not words[0]
+        ):
+            self.unknown.append(ANY_FLAG)
+            self._bare_may_be_values = True
         for word in bare:
             if joined := re.match(r"(--?[a-z][\w-]{0,60})\s", word.text):
                 detail = f"{joined[1]} and what follows it are one argument."
@@ -243,10 +257,12 @@ class Arguments:
                 self._bare_may_be_values = True
         if self._is_serve and bare and not bare[0].text.startswith("-"):
             self.values["model"] = bare[0].text if bare[0] is words[0] or not self._bare_may_be_values else None
-        elif self._is_serve and "served_model_name" in self.values and "model" not in self.values:
+        elif self._is_serve and "served_model_name" in self.values and "model" not in self.values and not self.unknown:
             detail = "--served-model-name takes every word after it, so 'vllm serve' gets no model."
             if self._table.has("names-swallow-model"):
                 self._fault("misplaced-model", words[0], detail, "Name the model right after 'serve'.")
+        if UNKNOWN in (self.values.get("model") or ""):
+            self.values["model"] = None
         room = int(self._is_serve or (bool(bare) and self._table.has("module-takes-bare-model")))
         if self._bare_may_be_values or not self._strict:
             return
@@ -262,3 +278,9 @@ class Arguments:
 
 def _is_flag(text: str) -> bool:
     return len(text) > 1 and text[0] == "-" and not _NUMBER.fullmatch(text) and " " not in text.partition("=")[0]
+
+
+def _is_json(text: str) -> bool:
+    with contextlib.suppress(ValueError, RecursionError):
+        return isinstance(json_value(text), dict)
+    return False

@@ -13,13 +13,13 @@ from ...formats.shell_line import ASSIGNMENT, NotSimple, simple_commands
 _MAX_CHARACTERS = 2**18
 _MAX_WRAPPERS = 16
 
-_SHELLS = ("sh", "bash", "dash", "ash")
+SHELLS = ("sh", "bash", "dash", "ash")
 _ELSEWHERE = (
     *("apptainer", "docker", "docker-compose", "enroot", "kubectl", "nerdctl", "oc", "podman", "singularity"),
     *("bsub", "mpiexec", "mpirun", "pdsh", "qsub", "salloc", "sbatch", "sky", "srun", "ssh"),
 )
 # Programs that only run the rest of their line, and their options that take a value.
-_WRAPPERS = {
+WRAPPERS = {
     "exec": ("-a",),
     "command": (),
     "nohup": (),
@@ -52,6 +52,7 @@ class Command(NamedTuple):
     """`entry` is a subcommand or a module. Only a `server` takes exactly the flags of `vllm serve`.
 
     `uv` has the options of `uv run`. A `login` shell's profile may put another environment on PATH.
+    One from a manifest has the place of each argument, and in `files` the text of all that we can see of its files.
     """
 
     kind: LaunchKind
@@ -63,6 +64,8 @@ class Command(NamedTuple):
     server: bool = False
     uv: Mapping[str, str] | None = None
     login: bool = False
+    places: tuple[str, ...] = ()
+    files: Mapping[str, str] | None = None
 
     @property
     def name(self) -> str:
@@ -83,6 +86,12 @@ def read_command(command: object) -> Command:
     if sum(len(word) + 1 for word in words) > _MAX_CHARACTERS or any("\0" in word for word in words):
         raise UsageError(f"a launch can have up to {_MAX_CHARACTERS:,} characters, none of them NUL")
     return _unwrap(through_a_shell(words), Command("unknown", dict(os.environ)))
+
+
+def bare_command(words: list[str], environ: Mapping[str, str]) -> Command:
+    """For words that start with vLLM's command or with a Python."""
+    found = Command("unknown", environ, program=words[0])
+    return _as_vllm(found, words[1:]) if found.name == "vllm" else _as_python(found, words[1:])
 
 
 def through_a_shell(words: list[str]) -> list[str]:
@@ -107,13 +116,13 @@ def _unwrap(words: list[str], found: Command) -> Command:
             if name in _ELSEWHERE or (name, rest[:2]) == ("ray", ["job", "submit"]):
                 return found._replace(kind="elsewhere")
             if name == "sudo":  # It resets the variables, so what follows matters only if it runs elsewhere.
-                inner = _unwrap([word for word in _after_options(rest, _WRAPPERS[name]) if _name(word) != name], found)
+                inner = _unwrap([word for word in _after_options(rest, WRAPPERS[name]) if _name(word) != name], found)
                 return inner if inner.kind == "elsewhere" else found
-            if name in _WRAPPERS:
-                words = _after_options(rest, _WRAPPERS[name])[name in _NUMBER_FIRST :]
+            if name in WRAPPERS:
+                words = _after_options(rest, WRAPPERS[name])[name in _NUMBER_FIRST :]
             elif name == "env":
                 found, words = _after_env(found, rest)
-            elif name in _SHELLS:
+            elif name in SHELLS:
                 found, words = _after_shell(found, rest)
             elif name == "uv" and rest[:1] == ["run"]:
                 found, words = _after_uv(found, rest[1:])
@@ -183,6 +192,10 @@ def _after_shell(found: Command, words: list[str]) -> tuple[Command, list[str]]:
             for name in others:
                 variables.pop(name, None)
                 exported.pop(name, None)
+        elif first in ("source", ".") and len(others) == 1 and (prefix := _activated(os.path.join(cwd, others[0]))):
+            path = os.pathsep.join(filter(None, (os.path.join(prefix, "bin"), variables.get("PATH"))))
+            variables |= {"PATH": path, "VIRTUAL_ENV": prefix}
+            exported |= {"PATH": path, "VIRTUAL_ENV": prefix}
         elif first == "cd" and len(others) == 1:
             cwd = os.path.join(cwd, others[0])
         elif first not in _HARMLESS_BUILTINS or (first == "set" and re.search(r"(^| )-(\w*a|- )", " ".join(others))):
@@ -193,6 +206,13 @@ def _after_shell(found: Command, words: list[str]) -> tuple[Command, list[str]]:
         if ending not in ("&&", ";", "\n") or (first in ("echo", "printf") and ">" in rest[0].partition("vllm")[0]):
             break
     raise NotSimple("several commands")
+
+
+def _activated(script: str) -> str | None:
+    """The virtual environment whose own script this is."""
+    prefix = os.path.dirname(os.path.dirname(os.path.abspath(script)))
+    is_usual = script.endswith("bin/activate") and os.path.isfile(os.path.join(prefix, "pyvenv.cfg"))
+    return prefix if is_usual and os.path.isfile(script) else None
 
 
 def _after_uv(found: Command, words: list[str]) -> tuple[Command, list[str]]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ...base.named_secrets import without_inner_secrets
 from ...facts import ArgumentFault
 from ...formats.user_file import TooLarge, Unreadable, read_user_file
+from .command import Command
 from .flags import FlagTable
 
 MAX_BYTES = 2**17
@@ -26,11 +27,17 @@ class ConfigRefused(Exception):
         self.fault = ArgumentFault("config-broken", detail, advice, place=place, certain=certain)
 
 
-def read_config(name: str, cwd: str, table: FlagTable, keeps_false: bool, faults: list[ArgumentFault]) -> list[Word]:
+def read_config(
+    name: str, command: Command, table: FlagTable, keeps_false: bool, faults: list[ArgumentFault]
+) -> list[Word]:
     if name.rpartition(".")[2] not in ("yaml", "yml"):
         raise ConfigRefused(f"vLLM reads a --config only if it ends in .yaml or .yml; {name} does not.", "Rename it.")
     try:
-        data = read_user_file(os.path.join(cwd, name), MAX_BYTES)
+        data = (
+            command.files[name].encode()
+            if command.files
+            else read_user_file(os.path.join(command.cwd, name), MAX_BYTES)
+        )
     except Unreadable as error:
         detail = f"The --config file {name} {error}."
         if isinstance(error, TooLarge):

@@ -10,7 +10,7 @@ from .settings import READ_ARGUMENTS
 
 # If one of these is lost, there may be flags that we do not see.
 _DECLARING_SIGNS = ("engine-flags", "server-flags", "server-fields", "flags-in-a-loop")
-_SHORT_NAMES = {
+SHORT_NAMES = {
     "tensor_parallel_size": "-tp",
     "pipeline_parallel_size": "-pp",
     "data_parallel_size": "-dp",
@@ -92,7 +92,7 @@ class FlagTable:
 
 
 def _own_names() -> dict[str, str]:
-    return {flag_of(field): field for field in READ_ARGUMENTS} | {name: field for field, name in _SHORT_NAMES.items()}
+    return {flag_of(field): field for field in READ_ARGUMENTS} | {name: field for field, name in SHORT_NAMES.items()}
 
 
 def _opposites(name: str, pairs: bool) -> list[str]:

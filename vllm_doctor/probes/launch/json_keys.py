@@ -6,7 +6,7 @@ from typing import Any
 
 from ...base.knowledge import known
 from ...base.spelling import meant
-from ...facts import ArgumentFault, flag_of
+from ...facts import UNKNOWN, ArgumentFault, flag_of
 from ..source.signs import Signs
 from .config_classes import ConfigClasses, JsonFlags, Key
 from .values import Refused, hold_within
@@ -51,7 +51,7 @@ class JsonKeys:
         for key, value in given.items():
             if key in owner.keys:
                 self._value(owner.keys[key], f"{path}.{key}", value, depth)
-            elif str(key).replace("-", "_") in owner.keys or key in owner.mentioned:
+            elif str(key).replace("-", "_") in owner.keys or key in owner.mentioned or UNKNOWN in str(key):
                 self.unjudged.append(f"{path}.{key}")
             else:
                 self._unknown(path, key, [*owner.keys], owner.forbids_others, name)
@@ -76,7 +76,9 @@ class JsonKeys:
         try:
             if key.nested and isinstance(value, Mapping):
                 self._against(key.nested, path, value, depth + 1)
-            elif value is not None and path != _BY_ANOTHER_READER and not _is_understood(key, value):
+            elif (isinstance(value, str) and UNKNOWN in value) or (
+                value is not None and path != _BY_ANOTHER_READER and not _is_understood(key, value)
+            ):
                 self.unjudged.append(path)
         except Refused as expected:
             shown = f", not '{value}'" if re.fullmatch(r"[\w.-]{1,40}", str(value)) else ""

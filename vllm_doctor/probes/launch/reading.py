@@ -69,13 +69,14 @@ def read_with(subject: Subject, signs: Signs | None) -> tuple[Launch, Mapping[st
         launch = read_launch(values)._replace(kind="command") if arguments.trusted else Launch(kind="unknown")
         launch = launch._replace(
             program=command.name,
+            unknown=tuple(dict.fromkeys(arguments.unknown)),
             arguments_checked=command.server and table.complete,
             listens=command.server and not any(map(values.get, _WITHOUT_PORT)) and values.get("api_server_count") != 0,
         )
     if launch.given and (table.complete or command is None):
         launch = with_arguments(launch, values, subject.kept_flags)
     if signs and launch.arguments_checked:
-        missing = missing_files(values, signs, command.cwd) if command else {}
+        missing = missing_files(values, signs, command.cwd) if command and command.files is None else {}
         inner_faults, inner_unjudged = _inside_values(values, signs, is_command=command is not None)
         rare = (name for name in stated(subject.engine_args or values) if name not in known("launch")["judged"])
         unjudged = [flag_of(name) for name in rare if re.fullmatch(r"[a-z]\w{0,60}", str(name))]

@@ -24,7 +24,7 @@ _VOLTA = "7.0"
 
 def read(context: Context) -> Attention:
     signs, chosen = context.vllm_signs, chosen_backend(context.facts)
-    if context.subject.signs or not signs.has("validates-backend"):
+    if not signs.tree.folder or not signs.has("validates-backend"):
         return Attention()
     tried = [*dict.fromkeys(signs.found("tried-backends"))]
     names = (

@@ -65,6 +65,8 @@ def _listed_kinds(text: Section, layers: int) -> list[str]:
         return [kinds.get(str(name), OTHER) for name in names[: layers or MAX_LAYERS]]
     if isinstance(switches, list):
         return [WINDOW if is_windowed else FULL for is_windowed in switches[:layers]]
+    if isinstance(softmax := text.get("attn_type_list"), list):
+        return [FULL if is_full else OTHER for is_full in softmax[:layers]]
     interval = text.count("full_attention_interval")
     return [STATE if (index + 1) % interval else FULL for index in range(layers)] if interval else []
 

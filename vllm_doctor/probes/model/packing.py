@@ -18,6 +18,7 @@ class Packing:
     def __init__(self, settings: Section, text: Section) -> None:
         settings = settings.part("quantization") if settings.get("quantization") else settings
         self._sizes: dict[tuple[str, int | None], float] = {}
+        self._experts_stand_apart = bool(text.get("enable_moe_block"))
         groups = [Section(each) for each in settings.part("config_groups").values.values() if isinstance(each, dict)]
         by_name = settings.part("quantized_layers").values
         self._default = 0.0 if by_name or groups else _size_of(settings)
@@ -43,7 +44,8 @@ class Packing:
             in_layer = _IN_LAYER.match(name)
             if not name.startswith(("mtp", "model.mtp")) and "vis" not in name:
                 number, rest = in_layer.groups() if in_layer else (None, name)
-                modules = _modules(re.sub(r"\.\d+(?=\.|$)|[\\$^]", "", rest).strip(".*"), bool(in_layer))
+                rest = re.sub(r"\.\d+(?=\.|$)|[\\$^]", "", rest).strip(".*")
+                modules = ["shared"] if rest == "mlp" and self._experts_stand_apart else _modules(rest, bool(in_layer))
                 self._sizes |= {(module, int(number) if number else None): size for module in modules}
 
 

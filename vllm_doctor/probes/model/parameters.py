@@ -12,7 +12,7 @@ from .packing import Packing
 from .section import Section
 
 # benchmarks/layouts.py measures the first. Of a plain decoder we know every tensor.
-_DOUBT, _DOUBT_OF_ODD_LAYERS = 0.03, 0.25
+_DOUBT, _DOUBT_OF_ODD_LAYERS = 0.01, 0.25
 _LARGEST = 2**56
 
 

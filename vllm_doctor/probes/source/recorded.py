@@ -26,6 +26,7 @@ def records() -> dict[str, dict[str, Any]]:
     return found
 
 
+@functools.lru_cache(1024)
 def last_with(topic: str, before: str | None, name: str, key: str = "") -> tuple[str, str] | None:
     """For an entry, or a class's key, that an earlier release had: the last of them, and the one that removed it."""
     versions, tables = [*records()], [record[topic] for record in records().values()]

@@ -4,7 +4,20 @@ from collections.abc import Mapping
 
 from ...base import versions
 from ...contract import Snapshot, if_known
-from ...facts import Config, Install, Interpreter, LinkFault, Links, Packages, Ptxas, Support, Toolkit, Torch, Vllm
+from ...facts import (
+    Config,
+    Install,
+    Interpreter,
+    LinkFault,
+    Links,
+    Packages,
+    Ptxas,
+    Support,
+    Target,
+    Toolkit,
+    Torch,
+    Vllm,
+)
 from ...predict.model import config_if_known, native_support, pools_by_suffix
 from ...probes.model.implementation import TYPE_SIGNS
 from ...probes.model.refusals import with_refusals
@@ -25,11 +38,11 @@ def with_build(facts: Snapshot, build: Build, toolkit: Toolkit | None = None) ->
     return Snapshot(entries | {"support": support(Snapshot(entries), build)})
 
 
-def installed(build: Build) -> dict[str, object]:
+def installed(build: Build, target: Target = "cuda") -> dict[str, object]:
     """The facts that follow from the build alone."""
     extensions = {library.name: "" for library in build.binaries.vllm}
     return {
-        "install": Install(Vllm("", build.vllm, "cuda", extensions), Torch("", build.torch, build.torch_cuda)),
+        "install": Install(Vllm("", build.vllm, target, extensions), Torch("", build.torch, build.torch_cuda)),
         "binaries": build.binaries,
         "source": build.source,
         "engine": build.engine,

@@ -1,0 +1,44 @@
+"""`vllm-doctor lint PATH...|-`: every launch in manifests and scripts."""
+
+import sys
+
+from ..base import option_variables
+from ..manifests.run import lint
+from .options import Parser, choices_from, subject_from
+from .output import emit
+from .verdict import apply_format_variables, rendered
+
+_EPILOG = """\
+examples:
+  vllm-doctor lint deploy/
+  helm template chart | vllm-doctor lint -
+  vllm-doctor lint deploy/ --assume-vllm 0.35.0     will these survive that release?
+
+To waive one check for one launch, put a comment beside it:
+  # vllm-doctor: ignore host.shm -- the platform mounts it
+
+exit status: 0 fit, 1 unfit or no launch was found, 2 wrong usage or unreadable input, 3 no verdict"""
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser(
+        "lint", "Judges every vLLM launch in these files. It needs no GPU, no vLLM and no network.", _EPILOG
+    )
+    parser.add_argument("paths", metavar="PATH", nargs="+", help="a file or a folder; - is stdin")
+    parser.add_report_options()
+    parser.add_subject_options()
+    parser.add_argument("--rehearse", action="store_true", help="also play each launch in the code of --python's vLLM")
+    parser.add_choice_options()
+    parser.add_hardware_options(one_snapshot=True)
+    parser.add_release_option()
+    parser.add_argument("--allow-none", action="store_true", help="finding no launch is fit, as for a hook's few files")
+    parser.set_defaults(deep=False, launch=None)
+    options = parser.parse_intermixed_args(arguments)
+    apply_format_variables(options)
+    snapshot = options.snapshot or option_variables.text("snapshot")
+    subject = subject_from(options, is_live=snapshot is None)._replace(deep=False)
+    assumed = options.assume_gpu, options.assume_driver, options.assume_vllm
+    allows_none = options.allow_none or option_variables.switch("allow_none")
+    report = lint(options.paths, subject, choices_from(options), snapshot, *assumed, allows_none)
+    emit(rendered(report, options, sys.stdout))
+    return report.exit_status

@@ -1,0 +1,53 @@
+"""Files that a manifest names by a path from its own folder."""
+
+import contextlib
+import json
+import os
+import re
+
+from ..facts import UNKNOWN
+from ..formats.text_file import list_folder
+from ..formats.user_file import Unreadable, read_user_file
+from .site import Site
+from .text import MAX_CHARACTERS, Text, split_quoted
+
+_READ = (".sh", ".yaml", ".yml")
+_MAX_MOUNTED = 64
+
+
+def as_text(data: bytes, name: str) -> Text:
+    text = data.decode(json.detect_encoding(data), "replace")
+    return Text.of_file(text.replace("\r\n", "\n").replace(UNKNOWN, "\ufffd"), name)
+
+
+def path_from(origin: str, path: str) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(origin), path))
+
+
+def read_beside(origin: str, path: str) -> Text | None:
+    """An absolute path is one of the machine where the launch will run."""
+    with contextlib.suppress(Unreadable):
+        if not os.path.isabs(path):
+            return as_text(read_user_file(path_from(origin, path), MAX_CHARACTERS), path_from(origin, path))
+    return None
+
+
+def variables_in(text: Text | None) -> dict[str, Text]:
+    """Of a file of NAME=value lines."""
+    lines = re.finditer(r"(?m)^[ \t]*(?:export +)?([A-Za-z_]\w*)=(.*?)(?:[ \t]+#[^\"'\n]*)?$", text or "")
+    values = {match[1]: text.group(match, 2) for match in lines if text}
+    return {name: split_quoted(value)[0] if value.startswith(("'", '"')) else value for name, value in values.items()}
+
+
+def with_mount(site: Site, volume: Text) -> Site:
+    """For SOURCE:TARGET, as Docker has it."""
+    source, _, target = re.sub(rf"^{UNKNOWN}(?=/)", ".", volume).partition(":")
+    target, origin = target.partition(":")[0].rstrip("/"), volume.place.file
+    if not target or not source.startswith((".", "/")):
+        return site
+    inner = [name for name in list_folder(path_from(origin, source)) if name.endswith(_READ)][:_MAX_MOUNTED]
+    paths = {f"{target}/{name}": f"{source}/{name}" for name in inner} | (
+        {target: source} if source.endswith(_READ) else {}
+    )
+    files = {there: text for there, here in paths.items() if (text := read_beside(origin, here))}
+    return site._replace(files={**site.files, **files}, mounts={**site.mounts, target: path_from(origin, source)})

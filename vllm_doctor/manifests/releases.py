@@ -1,0 +1,58 @@
+"""Which release of vLLM a launch is judged for."""
+
+from typing import NamedTuple
+
+from ..base.errors import UsageError
+from ..facts import Launch
+from ..probes.context import Subject
+from ..probes.launch.reading import read_with
+from ..probes.source.recorded import recorded_signs, records
+from ..whatif.release import Release, read_release
+from .images import NIGHTLY, read_image
+from .site import Site
+
+_MAY_HAVE_BEEN_TAKEN = ("bad-value", "misplaced-model", "ambiguous-flag", "unknown-subcommand")
+
+
+class Choice(NamedTuple):
+    """With `is_guess`, the file names none that we know; `why` then says what it does name."""
+
+    release: Release
+    is_guess: bool = False
+    why: str = ""
+
+
+def choice_for(site: Site) -> Choice:
+    named, newest = site.release or read_image(site.image).release, read_release("latest")
+    if named == NIGHTLY:
+        return Choice(newest._replace(asked=NIGHTLY, is_latest=False))
+    try:
+        return Choice(read_release(named)) if named else Choice(newest, True, "The file does not name one.")
+    except UsageError:
+        return Choice(newest, True, f"Our catalogue has no {named}.")
+
+
+def likeliest(subject: Subject, launch: Launch) -> Release | None:
+    """For a launch that the newest release refuses: the newest of those that refuse the least of it."""
+    if not any(fault.code in _MAY_HAVE_BEEN_TAKEN or "was removed in" in fault.detail for fault in launch.faults):
+        return None
+    best, fewest = None, _refusals(launch)
+    for version in reversed(records()):
+        if fewest and (count := _refusals(read_with(subject, recorded_signs(version))[0])) < fewest:
+            best, fewest = Release(version), count
+    return best
+
+
+def _refusals(launch: Launch) -> int:
+    """Early releases look into no JSON, which must not count for them."""
+    return sum(fault.certain and not _is_inside_json(fault.detail) for fault in launch.faults)
+
+
+def _is_inside_json(detail: str) -> bool:
+    return "was removed in" not in detail and (detail.startswith("In --") or "." in detail.partition(" ")[0])
+
+
+def was_ever_listed(summary: str) -> bool:
+    """Whether an earlier release had the parser, back end or connector that this finding quotes."""
+    name = summary.partition("'")[2].partition("'")[0]
+    return any(name in listed for record in records().values() for listed in record["signs"].values())

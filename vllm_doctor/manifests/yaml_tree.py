@@ -1,0 +1,143 @@
+"""YAML as dicts, lists and `Text`. Every scalar stays text, as a command's words are."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from .text import Place, Text, Unread
+
+MAX_DEPTH, MAX_VALUES = 100, 200_000
+_NULLS = ("", "~", "null", "Null", "NULL")
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Node(dict[str, Any]):
+    """A mapping. Asking it for what is absent, or of another kind, gives something empty."""
+
+    def __init__(self, place: Place) -> None:
+        self.place, self.last_line = place, place.line
+        self.keys_at: dict[str, Place] = {}
+
+    def node(self, *path: str) -> "Node":
+        found: Any = self
+        for key in path:
+            found = found.get(key) if isinstance(found, Node) else None
+        return found if isinstance(found, Node) else Node(self.place)
+
+    def text(self, key: str) -> Text | None:
+        value = self.get(key)
+        return value if isinstance(value, Text) else None
+
+    def nodes(self, key: str) -> list["Node"]:
+        value = self.get(key)
+        return [each for each in value if isinstance(each, Node)] if isinstance(value, list) else []
+
+    def texts(self, key: str) -> list[Text]:
+        """A lone value counts as a list of one. Anything else in a list, such as an unquoted `{a: b}`, is unknown."""
+        value = self.get(key)
+        items = value if isinstance(value, list) else [value] * (value is not None)
+        return [each if isinstance(each, Text) else Text.at("", self.keys_at[key]).unknown() for each in items]
+
+    def says(self, key: str, word: str) -> bool:
+        return (self.text(key) or "").lower() == word
+
+    def within(self) -> Iterator["Node"]:
+        """Itself, and every mapping inside it."""
+        pending: list[object] = [self]
+        while pending:
+            value = pending.pop()
+            if isinstance(value, Node):
+                yield value
+            pending += reversed(
+                [*value.values()] if isinstance(value, Node) else value if isinstance(value, list) else []
+            )
+
+
+def documents(source: Text) -> Iterator[Node]:
+    """Those that are mappings. What came before a fault is still given."""
+    reader = _Reader(source)
+    try:
+        for event in reader.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                reader.anchors, reader.values = {}, 0
+                if isinstance(document := reader.value(next(reader.events), 0), Node):
+                    yield document
+    except yaml.MarkedYAMLError as error:
+        # What it quotes may be a key.
+        problem = re.sub(r"'(?!<)[^']{3,}'", "'...'", error.problem or "")
+        raise Unread(f"It is not valid YAML: {problem}.", reader.place(error.problem_mark)) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise Unread("It is not valid YAML: it holds a control character.", source.place) from None
+
+
+class _Reader:
+    def __init__(self, source: Text) -> None:
+        self._source, self._lines = source, source.split("\n")
+        self._starts = [0]
+        for line in self._lines:
+            self._starts.append(self._starts[-1] + len(line) + 1)
+        self.events = yaml.parse(str(source), _LOADER)
+        self.anchors: dict[str, tuple[object, int]] = {}
+        self.values = 0
+
+    def place(self, mark: Any) -> Place:
+        return self._place(mark.line if mark else 0)
+
+    def _place(self, line: int) -> Place:
+        return self._source.place_of(self._starts[min(line, len(self._lines) - 1)])
+
+    def value(self, event: Any, depth: int) -> object:
+        before = self.values
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise Unread("It is not valid YAML: an alias has no anchor before it.", self.place(event.start_mark))
+            value, size = self.anchors[str(event.anchor)]
+        else:
+            value, size = self._built(event, depth), 1
+        self.values += size
+        if self.values > MAX_VALUES:
+            why = f"With its aliases, a document has more than {MAX_VALUES:,} values."
+            raise Unread(why, self.place(event.start_mark))
+        if event.anchor and not isinstance(event, yaml.AliasEvent):
+            self.anchors[event.anchor] = value, self.values - before
+        return value
+
+    def _built(self, event: Any, depth: int) -> object:
+        if isinstance(event, yaml.ScalarEvent):
+            return None if not event.style and event.value in _NULLS else self._scalar(event)
+        if depth >= MAX_DEPTH:
+            raise Unread(f"It nests more than {MAX_DEPTH} deep.", self.place(event.start_mark))
+        items = []
+        while not isinstance(inner := next(self.events), yaml.CollectionEndEvent):
+            items.append(self.value(inner, depth + 1))
+        if isinstance(event, yaml.SequenceStartEvent):
+            return items
+        node = Node(self.place(event.start_mark))
+        node.last_line = max(node.place.line, self.place(inner.start_mark).line - 1)
+        for key, value in zip(items[::2], items[1::2], strict=True):
+            if key == "<<":
+                for merged in (
+                    each for each in (value if isinstance(value, list) else [value]) if isinstance(each, Node)
+                ):
+                    node.update({name: item for name, item in merged.items() if name not in node})
+                    node.keys_at = merged.keys_at | node.keys_at
+            elif isinstance(key, Text):
+                node[key], node.keys_at[key] = value, key.place
+        return node
+
+    def _scalar(self, event: Any) -> Text:
+        """Folding and indentation change the white space alone, so each word is looked for in the lines."""
+        line, last = event.start_mark.line + (event.style in ("|", ">")), event.end_mark.line
+        offsets, places, column = [0], [self._place(line)], 0
+        for word in re.finditer(r"[\w.=-]+", event.value) if last > line else ():
+            for ahead in range(line, min(last + 1, line + 50, len(self._lines))):
+                if (at := self._lines[ahead].find(word[0], column if ahead == line else 0)) >= 0:
+                    if ahead > line:
+                        before = event.value[max(0, word.start() - 8) : word.start()]
+                        offsets.append(word.start() - len(before) + len(before.rstrip("\"'$({[#/")))
+                        places.append(self._place(ahead))
+                    line, column = ahead, at + len(word[0])
+                    break
+        return Text.marked(event.value, offsets, places)
