@@ -1,7 +1,7 @@
 """Lints files that others wrote, confirms each failure with vLLM's own parser, and plants a fault in each launch.
 
-STACK is a checkout of vllm-project/production-stack, whose chart is rendered with each tutorial's values. RECIPES is one
-of vllm-project/recipes, and LLM_D one of llm-d/llm-d, whose guides are read as they are. Needs root and micromamba.
+STACK is a checkout of vllm-project/production-stack, whose chart is rendered with each tutorial's values. RECIPES is
+one of vllm-project/recipes, and LLM_D one of llm-d/llm-d, whose guides are read as they are. Needs root and micromamba.
 """
 
 import argparse
@@ -123,9 +123,8 @@ def confirm(failures, folder):
         for (_, result), answer in zip(
             cases, launches.ask_vllm(machine, provision.vllm_python(version), asked), strict=True
         ):
-            print(
-                f"{Path(result.file).name}:{result.line}, {version}: {result.summary}\n  vLLM: {json.dumps(answer)[:200]}"
-            )
+            print(f"{Path(result.file).name}:{result.line}, {version}: {result.summary}")
+            print(f"  vLLM: {answer.get('refusal', 'ACCEPTS IT')[:200]}")
 
 
 def speed(folder):
@@ -145,12 +144,16 @@ def main():
     for name in ("stack", "recipes", "llm_d"):
         parser.add_argument(name, metavar=name.upper(), type=Path)
     parser.add_argument("--keep", metavar="FOLDER", type=Path, help="put the files that are linted here")
+    parser.add_argument("--release", help="lint for this one, as before an upgrade")
     parser.add_argument("--steps", nargs="+", default=["plant", "confirm", "speed"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder, rows, failures = Path(temporary), [], defaultdict(list)
         for source, paths in gather(options, options.keep or folder).items():
-            report, found = doctor.lint(paths), read_inputs(map(str, paths), bytes, Reader()).launches
+            report, found = (
+                doctor.lint(paths, assume_vllm=options.release),
+                read_inputs(map(str, paths), bytes, Reader(options.release)).launches,
+            )
             by_name = {launch.name: (launch, each) for launch, each in zip(report.launches, found, strict=True)}
             for result in (each for each in report.results if each.status in ("fail", "error")):
                 launch, each = by_name.get(result.launch, (None, None))
@@ -161,11 +164,8 @@ def main():
             outcomes = plant_in_each(found, folder) if "plant" in options.steps else Counter()
             counts = len(found), sum(bool(each.words) for each in found), sum(not each.ok for each in report.launches)
             rows.append((source, *counts, outcomes.total(), outcomes["fail"], outcomes["warn"]))
-        print(
-            "\n| source | launches | read | failed | faults planted | failed at that line | warned there |",
-            "|---" * 7 + "|",
-            sep="\n",
-        )
+        print("\n| source | launches | read | failed | faults planted | failed at that line | warned there |")
+        print("|---" * 7 + "|")
         print(*(f"| {' | '.join(map(str, row))} |" for row in rows), sep="\n")
         if "confirm" in options.steps:
             confirm(failures, folder)

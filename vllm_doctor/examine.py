@@ -49,7 +49,10 @@ def examine(
     if release is None:
         return report_of(facts, results, registry, policy)
     report = report_of(facts, [*map(release.softened, results)], registry, policy)
-    return replace(report, unjudged=(*release.unjudged, *report.unjudged))
+    left = (
+        replace(each, how="--python, and --rehearse") if each.how == "--rehearse" else each for each in report.unjudged
+    )
+    return replace(report, unjudged=(*release.unjudged, *left))
 
 
 def take_snapshot(subject: Subject, choices: Choices) -> tuple[Snapshot, Registry]:

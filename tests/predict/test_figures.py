@@ -112,13 +112,18 @@ def test_adapters_slots_count(fit):
 
 
 def test_a_draft_counts(fit, tmp_path_factory):
-    config = checkpoints.TINY | {"vocab_size": 128256, "hidden_size": 2048, "num_hidden_layers": 16}
+    config = checkpoints.TINY | {
+        "vocab_size": 128256,
+        "hidden_size": 2048,
+        "num_hidden_layers": 16,
+        "hidden_act": "silu",
+    }
     draft = checkpoints.write(tmp_path_factory.mktemp("draft"), config)
     asked = json.dumps({"method": "draft_model", "model": str(draft), "num_speculative_tokens": 2})
     plain, drafted = (fit(m.LLAMA_8B, line) for line in ("", f"--speculative-config '{asked}'"))
     size = sum(file.stat().st_size for file in draft.glob("*.safetensors"))
     assert drafted.figures["weights_bytes"] - plain.figures["weights_bytes"] == pytest.approx(size, rel=0.001)
-    assert one_request(drafted) == 16 + 16
+    assert one_request(drafted) == 16 + 8
 
 
 def test_the_predictor_counts_only_where_it_is_used(fit):

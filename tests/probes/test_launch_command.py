@@ -242,3 +242,14 @@ def test_no_line_breaks_the_parser(miniature):
     for _ in range(500):
         command = read_command(["vllm", "serve", *chance.choices(pool, k=chance.randint(0, 6))])
         assert all(fault.detail and fault.advice for fault in Arguments(command, FlagTable(tree)).faults)
+
+
+def test_an_environment_that_the_line_activates(tmp_path):
+    line = f"cd {tmp_path}; source env/bin/activate; exec vllm serve a"
+    assert read_command(line).kind == "unknown"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    command = read_command(line)
+    real = subprocess.run(
+        ["bash", "-c", line.replace("vllm serve a", "printenv PATH")], capture_output=True, text=True, check=True
+    )
+    assert (command.kind, command.environ["PATH"]) == ("command", real.stdout.strip())

@@ -17,7 +17,7 @@ from vllm_doctor.probes.source.recorded import records
 from vllm_doctor.whatif.catalogue.builds import builds_for
 from vllm_doctor.whatif.hardware_names import read_gpu
 
-from ..support import hardware, provision
+from ..support import hardware, launches, provision
 
 pytestmark = pytest.mark.wheels
 
@@ -92,3 +92,12 @@ def test_a_printed_install_command_mends_the_host(machine, engine, name, release
     )
     assert set(engine(load)) == {"loaded"}
     shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize("release", ["0.12.0", "0.26.0", "0.35.0"])
+def test_an_assumed_release_fails_what_its_install_does(machine, monkeypatch, release):
+    """A sample of benchmarks/assumed.py."""
+    launches.prepare(machine)
+    monkeypatch.chdir(machine.cwd)
+    pairs = [*launches.real_and_assumed(release, 16, 1)]
+    assert [each for each in pairs if each[1] != each[2]] == [] and 0 < sum(bool(each[1]) for each in pairs) < 16

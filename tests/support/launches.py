@@ -164,3 +164,27 @@ def compare(machine, version, host, launches):
     machine.options = ["--python", python]
     for words, answer in zip(launches, ask_vllm(machine, python, launches), strict=True):
         yield Case(host, words, answer, machine.judge("--", "vllm", "serve", *words).document["results"])
+
+
+def real_and_assumed(version, count, seed):
+    """Each launch, with its failures on the real install and on the catalogue's entry. Run it where `prepare` did."""
+    from vllm_doctor import doctor
+
+    for index, words in enumerate(generate(count, seed)):
+        host = [*HOSTS][index * len(HOSTS) // count]
+        options = {
+            "command": ["vllm", "serve", *words],
+            "assume_gpu": host.replace(" ", "x") if " " in host else f"1x{host}",
+        }
+        options |= {"assume_driver": "13.2", "skip": "toolchain"}
+        reports = (
+            doctor.check(python=provision.vllm_python(version), **options),
+            doctor.check(assume_vllm=version, **options),
+        )
+        yield (
+            words,
+            *(
+                {(each.id, each.code) for each in report.results if each.status in ("fail", "error")}
+                for report in reports
+            ),
+        )

@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import urllib.parse
+import urllib.request
 from pathlib import Path
 
 import platformdirs
@@ -195,3 +197,17 @@ def wine_variables():
 
 def windows_python():
     return conda(f"python={PYTHON_VERSION}", "win-64") / "python.exe"
+
+
+def source_archive(project, version):
+    """A source distribution from PyPI, unpacked and never built."""
+
+    def make(folder):
+        page = f"https://pypi.org/simple/{project}/"
+        with urllib.request.urlopen(page, timeout=60) as answer:
+            link = re.search(rf'href="([^"]*-{version}\.tar\.gz)', answer.read().decode())[1]
+        folder.mkdir()
+        with urllib.request.urlopen(urllib.parse.urljoin(page, link), timeout=60) as answer:
+            subprocess.run(["tar", "xz", "--strip-components=1", "-C", folder], input=answer.read(), check=True)
+
+    return once(f"source-{project}-{version}", make)

@@ -86,6 +86,8 @@ def test_transformers_fallback(tmp_path, config, status):
 
 def test_it_takes_the_place_of_the_install_on_this_host_and_in_its_snapshot(miniature):
     launch = ["--", "vllm", "serve", m.write_model(miniature.cwd / "m", m.SMALL), "--swap-space", "0"]
+    arguments = miniature.site / "vllm/engine/arg_utils.py"
+    arguments.write_text(arguments.read_text() + '\nparser.add_argument("--swap-space", type=float)\n')
     miniature.with_gpus(H100, "13.2").with_toolkit("13.2").doctor("snapshot", "-o", "host.json", *launch)
     assert miniature.judge(*launch).problems == {}
     for options in (launch, ["--snapshot", "host.json", *launch], ["--snapshot", "host.json"]):

@@ -33,7 +33,7 @@ def size(model, line="", **options):
         (m.LLAMA_70B, "H100", "--max-model-len 131072", "4"),
         (m.LLAMA_70B, "A100-40GB", "", "8"),
         (m.QWEN_7B, "3xT4", "", "2"),
-        (p.QWEN3_CODER, "H200", "", "4"),
+        (p.QWEN3_CODER, "B200", "", "4"),
         (p.QWEN3_CODER, "H100", "", "8 --enable-expert-parallel"),
         (p.R1, "H100", "", "8 --pipeline-parallel-size 2"),
         (p.QWEN3_NEXT, "H100", "", "4"),
@@ -49,7 +49,7 @@ def test_every_plan_passes_the_doctor_with_its_figures(folder, config, gpu, line
         assert sizing.plans[0].flags == ("--tensor-parallel-size", *first.split())
     assert sizing.plans and [plan.count for plan in sizing.plans] == sorted(plan.count for plan in sizing.plans)
     for plan in (*sizing.plans, *sizing.alternatives):
-        command = ["vllm", "serve", model, "--load-format=dummy", *line.split(), *plan.flags]
+        command = ["vllm", "serve", model, "--load-format=dummy", "--skip-tokenizer-init", *line.split(), *plan.flags]
         report = doctor.check(
             command=command, assume_gpu=f"{plan.count}x{plan.gpu}", assume_vllm=release, fail_on="warn"
         )

@@ -13,7 +13,7 @@ def run(arguments: list[str]) -> int:
     parser = Parser("describe", "Prints the manual of a check, or of each check in an area.")
     parser.add_argument("id", metavar="ID", type=str.lower, help="such as driver.ptx")
     name = parser.parse_args(arguments).id
-    checks = all_checks().checks
+    checks = all_checks(with_lint=True).checks
     pages = [manual.page(check) for check in checks.values() if name in (check.id, check.area)]
     if not pages:
         raise UsageError(unknown_id(name, checks))

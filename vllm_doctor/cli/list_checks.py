@@ -16,7 +16,7 @@ def run(arguments: list[str]) -> int:
     parser = Parser("list", "Lists the checks, a plug-in's too. With --markdown, prints the whole manual.")
     parser.add_format_options("the list")
     options = parser.parse_args(arguments)
-    checks = all_checks().checks.values()
+    checks = all_checks(with_lint=options.markdown).checks.values()
     if options.json:
         entries = [{"id": check.id, "title": manual.title(check)} for check in checks]
         deliver(json.dumps({"schema": SCHEMA, "checks": entries}, indent=2))
@@ -28,9 +28,9 @@ def run(arguments: list[str]) -> int:
     return FIT
 
 
-def all_checks() -> Registry:
+def all_checks(with_lint: bool) -> Registry:
     with stdout_kept_clean():
-        registry = registry_with_manifests().load_plugins(Deadline(DEFAULT_TIMEOUT))
+        registry = (registry_with_manifests() if with_lint else Registry()).load_plugins(Deadline(DEFAULT_TIMEOUT))
     for result in registry.broken_plugins:
         complain(result.summary)
     return registry

@@ -23,6 +23,8 @@ def read(site: Site, words: Sequence[Text], outer: Mapping[str, Text]) -> _Run |
             if value == value.unknown():  # Further options, or the image itself.
                 site = site._replace(shm=None, has_more_variables=True)
                 continue
+            if site.shm is None and value == "vllm":  # So it was the image.
+                return site, [value], [*rest], environ
             return site.stating(value.place, image=value), entry, [*rest], environ
         variable, equals, _ = value.partition("=")
         if name == "--entrypoint":

@@ -140,7 +140,7 @@ class _Inputs:
             )
 
     def _add_blocks(self, source: Text) -> None:
-        """A prompt is left out, and a <placeholder> is unknown. An example need not be whole, so its syntax is let be."""
+        """A prompt is left out, and a <placeholder> is unknown. An example that is no valid YAML is let be."""
         for match in re.finditer(r"(?ms)^([ \t]*)```+[ \t]*(\w*)[^\n]*\n(.*?)^[ \t]*```", source):
             kind = next((kind for kind, names in _FENCES.items() if match[2].lower() in names), None)
             block = source.group(match, 3).substituted(rf"(?m)^[ \t]{{0,{len(match[1])}}}(?:\$ )?", lambda _: "")
@@ -182,5 +182,5 @@ class _Inputs:
     def _add_object(self, document: Node) -> None:
         if "kind" not in document and document.node("services"):
             self.found.launches.extend(compose.launches(document, self._reader))
-        elif "kind" in document:
+        else:
             self.found.launches.extend(kubernetes.launches(document, self._cluster, self._reader))

@@ -62,13 +62,18 @@ def launches(document: Node, cluster: Cluster, reader: Reader) -> Iterator[Found
         ]:
             yield from _container(whole, document, node, container, cluster, reader)
         if node.node("modelFormat").says("name", "vllm"):  # KServe puts these after its runtime's own.
-            unknown = Text.at("", node.place).unknown()
-            words = [*(Text.at(word, node.place) for word in ("vllm", "serve")), unknown, *node.texts("args"), unknown]
-            yield Found(whole, node.place, tuple(words))
+            yield _after_unknown_flags(whole, node, node.texts("args"))
         if kind == "RayJob" and (line := node.text("entrypoint")):
             yield from reader.of_script(whole, line, {})
         if (served := node.text("serveConfigV2")) and "engine_kwargs" in served:
             yield from _served_by_ray(whole, served)
+
+
+def _after_unknown_flags(site: Site, node: Node, arguments: list[Text]) -> Found:
+    unknown = Text.at("", node.place).unknown()
+    return Found(
+        site, node.place, (Text.at("vllm", node.place), Text.at("serve", node.place), unknown, unknown, *arguments)
+    )
 
 
 def _container(
@@ -78,15 +83,20 @@ def _container(
     command, arguments = ([_expanded(word, environ) for word in container.texts(key)] for key in ("command", "args"))
     others = [each for key in ("containers", "initContainers") for each in pod.nodes(key) if each is not container]
     site = whole._replace(
-        name=f"{whole.name}, container {container.text('name')}" if container.text("name") else whole.name,
+        name=", ".join(filter(None, (whole.name, container.text("name") and f"container {container.text('name')}"))),
         place=container.place,
         lines=(container.place.line, container.last_line),
         files=_mounted_files(pod, container, document, cluster),
         has_more_variables=has_more,
         gpu_kind=_gpu_kind(pod),
     )
-    # Without an image it is a patch, and the rest of the pod is elsewhere.
-    if image := container.text("image"):
+    image = container.text("image")
+    if container.says("modelCommand", "vllmserve"):  # llm-d's chart puts these after its own.
+        return [_after_unknown_flags(site._replace(image=image), container, arguments)._replace(environ=environ)]
+    # In a patch, which has no image, and in a chart's values, the rest of the pod is elsewhere.
+    if "kind" not in document:
+        return reader.of_container(site._replace(image=image), command, arguments, environ) if command else []
+    if image:
         site = _with_resources(site.stating(image.place, image=image), pod, container)._replace(
             probes=tuple(_probe(container, kind) for kind in _PROBES if kind in container),
             other_words=" ".join(str(each) for each in others),

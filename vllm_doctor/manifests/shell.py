@@ -79,6 +79,8 @@ class _Reader:
             self._command(node, [])
         elif kind == "redirected_statement" and body and body.type == "command":
             self._command(body, [each for each in node.named_children if each != body])
+        elif kind == "variable_assignment" and (text := self._expand.text(node)).startswith("-"):
+            self.calls.append(Call([text], {}, {}, text.place.line))  # A stray --flag=value.
         elif kind == "variable_assignment":
             self._assign(node)
         elif kind in ("declaration_command", "unset_command"):

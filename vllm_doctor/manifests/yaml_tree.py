@@ -75,9 +75,7 @@ def documents(source: Text) -> Iterator[Node]:
 class _Reader:
     def __init__(self, source: Text) -> None:
         self._source, self._lines = source, source.split("\n")
-        self._starts = [0]
-        for line in self._lines:
-            self._starts.append(self._starts[-1] + len(line) + 1)
+        self._starts = [match.end() for match in re.finditer(r"(?m)^ *", source)]
         self.events = yaml.parse(str(source), _LOADER)
         self.anchors: dict[str, tuple[object, int]] = {}
         self.values = 0

@@ -22,8 +22,8 @@ from .catalogue.builds import Build, builds_for
 
 NOT_INSTALLED = "It depends on the installed files, and this release is only assumed."
 _OF_ANY_RELEASE = ("driver.available", "driver.init", "gpu.health")
-_OF_THE_INSTALL = ("inductor", "compilers", "user", "features", "ptxas")
-_OF_THE_SOURCE = ("environment", "attention", "pinning", "tokenizer", "adapters")
+_OF_THE_INSTALL = ("inductor", "compilers", "user", "ptxas")
+_OF_THE_SOURCE = ("environment", "attention", "pinning", "tokenizer", "adapters", "features")
 
 
 class Release(NamedTuple):

@@ -1,6 +1,6 @@
 import math
 
-from ...base.sizes import gib
+from ...base.sizes import GIB, gib
 from ...contract import Finding, Findings, Fix, Skip, Snapshot, check, passed, problem
 from ...fixes.engine import use_free_gpus
 from ...fixes.shell import flag
@@ -15,6 +15,8 @@ from ...predict.memory.budget import (
     utilization,
 )
 from ...predict.parallel import placed_by
+
+_ROOM_FOR_GRAPHS = 2 * GIB
 
 
 @check(
@@ -73,7 +75,7 @@ def _taken(facts: Snapshot, short: list[VisibleGpu]) -> Finding:
     is_held = total - free > CONTEXT_BYTES
     roomy = [other for other in visible_gpus(facts) if other.memory and _spare(facts, other) >= CONTEXT_BYTES]
     fixes = use_free_gpus(facts, roomy)
-    if (possible := math.floor((free - CONTEXT_BYTES) / total * 100) / 100) >= 0.1:
+    if (possible := math.floor((free - CONTEXT_BYTES - _ROOM_FOR_GRAPHS) / total * 100) / 100) >= 0.1:
         fixes.append(Fix("Reserve no more than is free.", flag("--gpu-memory-utilization", possible)))
     if is_held or not fixes:
         fixes.append(Fix("Stop what holds the memory.", "nvidia-smi"))

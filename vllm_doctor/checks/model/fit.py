@@ -69,7 +69,11 @@ def _verdict(facts: Snapshot, plan: "Plan", alone: "Plan") -> Finding:
         return _crowded_out(facts, plan) if is_crowded_out else _too_large(facts, plan)
     if not plan.starts_well:
         return _too_many_sequences(facts, plan)
-    if not plan.graphs_count and plan.total - plan.others - plan.budget < plan.graphs.likely + CONTEXT_BYTES / 2:
+    # With less than the context beside the share, gpu.memory has spoken.
+    if (
+        not plan.graphs_count
+        and CONTEXT_BYTES <= plan.total - plan.others - plan.budget < plan.graphs.likely + CONTEXT_BYTES / 2
+    ):
         return _no_room_for_graphs(plan)
     takes = (
         f"The weights take {gib(plan.weights.likely)} of the {gib(plan.budget)} that vLLM gets on the {plan.gpu.name}"

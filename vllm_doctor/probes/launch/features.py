@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ...base.knowledge import known
-from ...contract import if_known
+from ...contract import Skip, if_known
 from ...facts import Features, Lack, flag_of
 from ..context import Context
 from ..modules import absent_modules, is_module_in
@@ -22,6 +22,12 @@ _QUALIFIED_NAME = re.compile(r"([A-Za-z_]\w{0,99})(?:\.\w+){0,20}[.:][\w.]{1,200
 def read(context: Context) -> Features:
     values = given_values(context)
     return Features((*_packages(context, values), *_modules(context, values), *_files(context, values)))
+
+
+def _absent(context: Context, modules: Collection[str]) -> set[str]:
+    if modules and not context.vllm_signs.tree.folder:
+        raise Skip(f"The flags need {', '.join(sorted(modules))}, and what is installed is not known.")
+    return {*absent_modules(context, modules)}
 
 
 def _asked(context: Context, values: Mapping[str, Any]) -> Iterator[tuple[str, object, str]]:
@@ -46,7 +52,7 @@ def _packages(context: Context, values: Mapping[str, Any]) -> list[Lack]:
         if package["argument"] == argument and isinstance(value, str) and value.startswith(tuple(package["values"]))
     ]
     needed = [(package, asker) for package, asker in needed if context.vllm_signs.has(package["sign"])]
-    absent = absent_modules(context, {name for package, _ in needed for name in package["modules"]})
+    absent = _absent(context, {name for package, _ in needed for name in package["modules"]})
     lacking = (
         Lack("package", asker, package["modules"][0], package.get("install"))
         for package, asker in needed
@@ -66,7 +72,7 @@ def _modules(context: Context, values: Mapping[str, Any]) -> Iterator[Lack]:
         if match := _QUALIFIED_NAME.fullmatch(f"{field_in(transfer, 'kv_connector_module_path') or ''}.Connector"):
             named[match[1]] = "kv_connector_module_path"
     command, here = context.subject.command, os.path.abspath(context.cwd)
-    for name in sorted(absent_modules(context, named)):
+    for name in sorted(_absent(context, named)):
         is_here = is_module_in(here, name)
         if not (is_here and (command is None or command.is_python)):  # `python -m` searches there; `vllm` does not.
             yield Lack("module", named[name], name, here if is_here else None)

@@ -75,7 +75,7 @@ class Architectures:
         return self._derives(module, class_name, interface, attribute)
 
     def source_of(self, name: str) -> str:
-        return self._module(self.entries[name].module)
+        return self._module(self.entries[name].module) if name in self.entries else ""
 
     def _derives(self, module: str, class_name: str, interface: str, attribute: str, depth: int = 0) -> bool | None:
         def of(module: str | None, name: str) -> bool | None:

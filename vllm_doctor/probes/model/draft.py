@@ -8,9 +8,10 @@ from ...formats.user_file import TooLarge, Unreadable, read_json_object
 from ..context import Context
 from ..launch.reading import given_values
 from ..launch.speculation import speculation
-from .config import read_config, text_part
+from .config import quantization_part, read_config, text_part
 from .effective_config import CONFIG, MAX_CONFIG_BYTES
 from .encodings import encoding_faults
+from .parameters import derived_footprint
 from .parts import Layout
 from .places import place_of
 from .section import Section
@@ -58,16 +59,19 @@ def _from_folder(context: Context, draft: Draft, folder: str) -> Draft:
         return draft._replace(unread=f"{path} {error}.")
     except Unreadable as error:
         return draft._replace(fault=FileFault("draft-missing", f"{path} {error}"))
-    listed = values.get("architectures")
+    listed, top = values.get("architectures"), Section(values)
+    text = top if text_part(values) is values else Section(text_part(values))
+    config = read_config(top, text, (), {})
     draft = draft._replace(
         architecture=str(listed[0])[:200] if listed and isinstance(listed, list) else None,
-        vocabulary=Section(text_part(values)).count("vocab_size"),
-        config=read_config(Section(values), Section(text_part(values)), (), {}),
+        vocabulary=config.vocabulary,
+        config=config,
+        footprint=derived_footprint(top, text, config, quantization_part(top, text, {})),
     )
     faults = [*encoding_faults(path, encoding)]
     if load_format == "auto":
         checkpoint = read_checkpoint(folder, load_format, Layout(quantized=True), context.vllm_has)
         lacking = [each for each in (*checkpoint.faults, checkpoint.missing) if each]
         faults += [FileFault("draft-missing", f"{folder}: {each.detail}", (), each.certain) for each in lacking]
-        draft = draft._replace(tensors=checkpoint.tensors, footprint=checkpoint.footprint)
+        draft = draft._replace(tensors=checkpoint.tensors, footprint=checkpoint.footprint or draft.footprint)
     return draft._replace(fault=next(iter(faults), None))

@@ -24,12 +24,12 @@ class ConfigClass(NamedTuple):
 
 
 class Transformers:
-    def __init__(self, folder: str | None) -> None:
+    def __init__(self, folder: str | None, version: str | None = None) -> None:
         self.folder, self._tree = folder or "", SourceTree(folder or "")
         names = ("models/auto/auto_mappings.py", "models/auto/configuration_auto.py") if folder else ()
         self._tables = "".join(map(self._tree.read, names))
         self.readable = '"llama"' in self._tables
-        self.version = string_constant(self._tree.read("__init__.py"), "__version__") if folder else None
+        self.version = string_constant(self._tree.read("__init__.py"), "__version__") if folder else version
 
     def _paired_with(self, model_type: str) -> list[str]:
         return re.findall(rf'"{re.escape(model_type)}"[,:]\s*"(\w+)"', self._tables)
@@ -94,4 +94,7 @@ class Transformers:
 
 def transformers_of(context: Context) -> Transformers:
     """For `Context.once`."""
-    return Transformers(context.facts.interpreter.packages.get("transformers"))
+    assumed = context.subject.signs
+    return Transformers(
+        context.facts.interpreter.packages.get("transformers"), assumed.transformers if assumed else None
+    )

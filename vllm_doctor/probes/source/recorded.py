@@ -43,6 +43,7 @@ class RecordedSigns(Signs):
     def __init__(self, version: str) -> None:
         super().__init__("vllm", NoSource(), version)
         self.record = records()[version]
+        self.transformers = self.record["transformers"]
 
     def _outcome(self, name: str) -> dict[str, Any]:
         matches = self.record["signs"].get(name)

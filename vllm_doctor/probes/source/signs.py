@@ -92,6 +92,9 @@ class Table(Mapping[str, T]):
 class Signs:
     """A sign is present, absent because this release never had it, or lost. Asking notes a loss in `lost`."""
 
+    # The release of Transformers that goes with one that is not installed.
+    transformers: str | None = None
+
     def __init__(self, package: str, tree: SourceTree, version: str | None, cache: Cache | None = None) -> None:
         self.package, self.tree, self.version, self._cache = package, tree, version, cache or Cache()
         self._outcomes: dict[str, dict[str, Any]] = {}

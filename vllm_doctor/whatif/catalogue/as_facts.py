@@ -100,7 +100,7 @@ def _architecture(facts: Snapshot, build: Build, config: Config) -> Support:
         return own or other
     if settings.trust_remote_code and config.remote_code and settings.model_impl != "vllm":
         return other._replace(route="remote-code")
-    version, types = signs.record["transformers"], signs.record["model-types"]
+    version, types = signs.transformers, signs.record["model-types"]
     other = other._replace(transformers_version=version)
     # A model that was saved by a later Transformers may be known to the one that is installed by then.
     if config.model_type not in types and versions.within(config.saved_by, f">{version}"):
