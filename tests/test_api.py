@@ -25,6 +25,8 @@ def test_the_public_names():
         *(
             "check",
             "check_cluster",
+            "size",
+            "lint",
             "Unjudged",
             "explain",
             "doctor",

@@ -136,7 +136,8 @@ class TestPtxAdvice:
     def test_a_vllm_that_ignores_the_variable_is_given_the_flag(self, machine):
         machine.install(NEW).with_gpus(RTX_5090, "13.0").with_toolkit("13.0")
         verdict = machine.judge(VLLM_ATTENTION_BACKEND="TRITON_ATTN")
-        assert (verdict.problems, verdict.commands("driver.ptx")[0]) == (PTX_FAILS, "--attention-backend TRITON_ATTN")
+        assert verdict.problems == PTX_FAILS | {"launch.environment": "warn retired-variable"}
+        assert verdict.commands("driver.ptx")[0] == "--attention-backend TRITON_ATTN"
         assert machine.check(attention_config={"backend": "TRITON_ATTN"}).problems == PTX_WARNS
 
     def test_forcing_fa2_on_hopper_makes_it_fatal(self, machine):

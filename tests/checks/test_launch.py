@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from vllm_doctor.checks.launch._conflicts import _CONFLICTS
+from vllm_doctor.checks.launch._conflicts import _OF_FLAGS, _OF_WORKERS
 from vllm_doctor.facts import Settings
 
 from ..support import models
@@ -208,5 +208,5 @@ def test_a_variable_that_an_early_release_may_never_read(miniature):
 
 def test_each_conflict_names_numbers_that_exist():
     known = {*Settings._fields, "workers", "max_num_seqs", "max_cpu_loras", "max_loras", "node_rank"}
-    named = {name for conflict in _CONFLICTS for name in re.findall(r"{(\w+)}", conflict.detail)}
+    named = {name for conflict in (*_OF_FLAGS, *_OF_WORKERS) for name in re.findall(r"{(\w+)}", conflict.detail)}
     assert named and named <= known

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from vllm_doctor import UsageError
@@ -35,7 +37,7 @@ from ..support import hardware, installs, models
 def test_names_of_gpus(text, name, capability, number, gib):
     named = read_gpu(text)
     assert (named.gpu.name, named.gpu.capability, named.number) == (name, capability, number)
-    assert (named.gpu.memory and round(named.gpu.memory / 2**30)) == gib
+    assert (named.gpu.memory and math.ceil(named.gpu.memory / 2**30)) == gib
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def test_an_image_is_judged_with_no_gpu_present(machine):
     assert machine.judge().status("driver.available") == "fail"
     verdict = machine.judge("--assume-gpu", "A100", "--assume-driver", "570", CUDA_VISIBLE_DEVICES="")
     assert (verdict.exit_status, verdict.problems, verdict.status("gpu.arch")) == (0, {}, "pass")
-    assert "A100 (sm_80) with 80.0 GiB" in verdict.document["notes"][0]
+    assert "A100 (sm_80) with 79.5 GiB" in verdict.document["notes"][0]
     assert {verdict.status(each) for each in ("gpu.memory", "host.port", "host.shm", "driver.available")} == {"skip"}
     other = machine.judge(PREFLIGHT_ASSUME_GPU="5090", PREFLIGHT_ASSUME_DRIVER="12.8")
     assert other.problems == {"driver.ptx": "fail ptx-too-new"}

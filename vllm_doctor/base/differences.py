@@ -30,5 +30,5 @@ def lean(value: Any) -> Any:
         fields = value._asdict().items()
         return {name: lean(item) for name, item in fields if value._field_defaults.get(name, _GONE) != item}
     if isinstance(value, dict):
-        return {name: lean(item) for name, item in value.items()}
+        return {name: lean(item) for name, item in sorted(value.items())}
     return [*map(lean, value)] if isinstance(value, tuple | list) else value

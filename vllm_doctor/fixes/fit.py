@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..base.sizes import GIB
 from ..contract import Fix, Snapshot, if_known
 from ..facts import Settings
+from ..predict.dtype import resolved_dtype
 from ..predict.generations import ADA
 from ..predict.gpus import visible_gpus
 from ..predict.memory.plan import Plan, plan_of
@@ -51,7 +52,7 @@ def quantized(facts: Snapshot, settings: Settings) -> Iterator[tuple[str, Settin
     has_wide_cache = settings.kv_cache_dtype == "auto" and config.cache and not facts.launch.attention_backend
     if has_wide_cache:
         yield "an FP8 cache", cache
-    if not config.quantization and not settings.quantization:
+    if not config.quantization and not settings.quantization and resolved_dtype(facts, gpu.capability) != "float32":
         yield "FP8 weights", settings._replace(quantization="fp8")
         yield from [("FP8 weights and cache", cache._replace(quantization="fp8"))] * bool(has_wide_cache)
 

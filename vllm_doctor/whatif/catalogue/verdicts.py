@@ -57,8 +57,9 @@ class Judge:
         facts = facts or self._facts
         if self._subject:
             facts = facts.replaced(launch=launch_for(self._subject, facts.launch, recorded_signs(build.vllm)))
-        outcomes = Outcomes(with_build(facts, build, self._toolkit), self._registry, Deadline(1))
-        results = [*map(outcomes.of, self._checks), *python_problems(facts, build)]
+        built = with_build(facts, build, self._toolkit)
+        outcomes = Outcomes(built, self._registry, Deadline(1))
+        results = [*map(outcomes.of, self._checks), *python_problems(facts, build), *_fallback(built)]
         failed, warned = ([each for each in results if each.status == status] for status in ("fail", "warn"))
         return Verdict(build, "unfit" if failed else "partial" if warned else "fit", (*failed, *warned))
 
@@ -84,6 +85,13 @@ def python_problems(facts: Snapshot, build: Build) -> Iterator[Result]:
     if own and own not in build.pythons:
         summary = f"It needs Python {build.pythons[0]} to {build.pythons[-1]}, not {own}."
         yield Result(id="install.build", status="fail", code="python-unsupported", scope="install", summary=summary)
+
+
+def _fallback(facts: Snapshot) -> Iterator[Result]:
+    """A release that has the model itself is the better advice."""
+    if facts.support.route == "transformers" and facts.launch.settings.model_impl == "auto":
+        summary = f"It has no {facts.support.architecture} of its own, and would fall back to Transformers."
+        yield Result(id="model.architecture", status="warn", code="falls-back", scope="install", summary=summary)
 
 
 def requirements(build: Build) -> list[str]:
