@@ -1,35 +1,37 @@
 """How often `explain` names the labelled cause first.
 
-    python -m benchmarks.field FOLDER...
+    python -m benchmarks.field PATH...
 
-Each JSON file in a folder has `log`, `cause` (a check id, or `none`) and, if it is not to be scored, `ambiguous`.
+A path is a folder with a JSON file for each case, or a gzipped list of cases. A case has `id`, `log`, `cause` (a check
+id, or `none`), and may have `also` (other ids that are right) and `ambiguous` (it is not scored).
 """
 
 import argparse
+import gzip
 import json
+from collections import Counter
 from pathlib import Path
 
 from vllm_doctor import doctor
 
 
-def score(folder: Path) -> None:
-    faults, right, healthy, failed = 0, 0, 0, 0
-    for path in sorted(folder.glob("*.json")):
-        case = json.loads(path.read_text(encoding="utf-8"))
-        if case.get("ambiguous"):
-            continue
-        first = next((result.id for result in doctor.explain(case["log"]).results if result.status == "fail"), "none")
-        if case["cause"] == "none":
-            healthy, failed = healthy + 1, failed + (first != "none")
-        else:
-            faults, right = faults + 1, right + (first == case["cause"])
-        if first != case["cause"]:
-            print(f"  {path.stem}: labelled {case['cause']}, we say {first}")
-    print(f"{folder}: right in {right} of {faults} faults; {failed} of {healthy} cases without one were failed")
+def score(path: Path) -> None:
+    if path.is_dir():
+        cases = [json.loads(file.read_bytes()) for file in sorted(path.rglob("*.json"))]
+    else:
+        cases = json.loads(gzip.decompress(path.read_bytes()))
+    counts = Counter[str]()
+    for case in (case for case in cases if not case.get("ambiguous")):
+        first, cause = next(iter(doctor.explain(case["log"]).blocking), "none"), case["cause"] or "none"
+        outcome = "right" if first in (cause, *case.get("also", ())) else "silent" if first == "none" else "wrong"
+        counts[f"{outcome}, with {'no fault of ours' if cause == 'none' else 'a fault'}"] += 1
+        if outcome != "right":
+            print(f"  {case['id']}: labelled {cause}, we say {first}")
+    print(f"{path}: of {counts.total()}: " + "; ".join(f"{count} {name}" for name, count in sorted(counts.items())))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folders", metavar="FOLDER", type=Path, nargs="+")
-    for each in parser.parse_args().folders:
+    parser.add_argument("paths", metavar="PATH", type=Path, nargs="+")
+    for each in parser.parse_args().paths:
         score(each)

@@ -25,6 +25,7 @@ from vllm_doctor.probes.model.quantizers import Quantizers
 from vllm_doctor.whatif.catalogue.builds import Build
 
 from .index import Wheel, matching, requirements, unpacked
+from .messages import add_messages
 from .record import record
 from .signs import readable
 
@@ -41,7 +42,7 @@ class _Torch(NamedTuple):
 
 
 def measure(wheel: Wheel, machine: str) -> tuple[Build, dict[str, Any]]:
-    """With its line of checks/releases.json."""
+    """With its line of checks/releases.json. Its messages are added to checks/logs/messages.json."""
     with unpacked(wheel, r"vllm/.*\.(py|so|jinja)") as site:
         needs, facts = requirements(site, machine), _facts(site, machine, "vllm")
         signs = readable(site, "vllm", str(wheel.version))
@@ -52,6 +53,7 @@ def measure(wheel: Wheel, machine: str) -> tuple[Build, dict[str, Any]]:
         pairs = signs.members("packages.pairs")
         suffixes, dropped = registry.suffixes(), registry.dropped()
         recorded = record(signs, needs["transformers"])
+        add_messages(site)
     torch = _torch(str(needs["torch"]), machine)
     flashinfer = _flashinfer(str(needs["flashinfer-python"])) if "flashinfer-python" in needs else None
     allowed = SpecifierSet(wheel.requires_python)

@@ -156,7 +156,7 @@ def test_the_bar(vllm):
     result = vllm.with_gpus(L4, "12.9").serve(m.LLAMA_8B, "--max-model-len", "16K", STANDIN_USED_MIB="1024")[
         "model.fit"
     ]
-    assert re.fullmatch(r"\[o{3}W{38}A{5,7}K{5}\.{0,2}\|\.{3}\] 22.0 GiB", result["evidence"][0])
+    assert re.fullmatch(r"\[o{3}W{38}A{3}K{5}\.{4}\|\.{3}\] 22.0 GiB", result["evidence"][0])
 
 
 @pytest.mark.parametrize(

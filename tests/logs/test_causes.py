@@ -83,7 +83,7 @@ def test_pydantics_reason_is_shown():
     report = explain(
         "ValidationError: 1 validation error for VllmConfig", "  Value error, A excludes B. [type=value_error"
     )
-    assert report.notes[0].endswith("for VllmConfig Value error, A excludes B.")
+    assert report["launch.arguments"].evidence[0].endswith("for VllmConfig Value error, A excludes B.")
 
 
 def test_a_vague_error_gives_way_to_the_warning_that_says_why():
@@ -167,6 +167,12 @@ def test_an_illegal_access_gets_the_known_issues_that_the_log_leaves_open():
         "token='hunter2x'",
         "AWS_SECRET_ACCESS_KEY=hunter2x",
         "password: hunter2x",
+        '"accessToken": "hunter2x"',
+        "secretAccessKey: hunter2x",
+        "AccountName=a;AccountKey=hunter2x;EndpointSuffix=b",
+        "token: hunter2x",
+        "--api-key  hunter2x",
+        "--hf-token\thunter2x",
         "Authorization: Bearer hunter2x",
         "https://me:hunter2x@hub.example/m",
         "https://hub.example/m?sig=hunter2x",

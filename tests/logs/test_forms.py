@@ -50,6 +50,14 @@ SAME_LINES = {
     "compose": each_line(lambda line: f"llm-1  | {line}"),
     "numbered": "\n".join(f"  {number}. {line}" for number, line in enumerate(PLAIN, 1)),
     "box": each_line(lambda line: f"\u2502 {line}    \u2502"),
+    "journalctl's bytes": each_line(lambda line: json.dumps({"MESSAGE": [*f"\x1b[31m{line}".encode()], "_PID": "7"})),
+    "grep": "\n".join(f"{number}:{line}" for number, line in enumerate(PLAIN, 1)),
+    "mpirun": each_line(lambda line: f"[1,0]<stderr>:{line}"),
+    "loki": each_line(lambda line: json.dumps({"labels": {"app": "llm"}, "line": line})),
+    "elastic": each_line(lambda line: json.dumps({"_index": "logs", "_source": {"message": line}})),
+    "splunk": each_line(lambda line: json.dumps({"preview": False, "result": {"_raw": line}})),
+    "gcp": each_line(lambda line: json.dumps({"jsonPayload": {"message": line}, "severity": "ERROR"})),
+    "json members": each_line(lambda line: f'    "textPayload": {json.dumps(line)},'),
     "quoted": each_line(lambda line: f"> {line}"),
     "rank": each_line(lambda line: f"[rank0]: {line}"),
     "crlf": TEXT.replace("\n", "\r\n").encode(),
@@ -92,6 +100,24 @@ def test_a_form_changes_nothing(form):
 def test_other_line_breaks_keep_the_cause(form):
     first = doctor.explain(OTHER_LINES[form]).results[0]
     assert (first.id, first.status) == ("model.parallel", "fail")
+
+
+HEALTHY = [
+    "INFO 01-02 03:04:05 [api_utils.py:2] non-default args: {'allow_deprecated_quantization': True}",
+    "(EngineCore pid=7) WARNING 01-02 03:04:05 [x.py:1] Unknown vLLM environment variable detected: VLLM_X",
+    "(EngineCore pid=7) WARNING 01-02 03:04:05 [x.py:1] ModuleNotFoundError: No module named 'deep_ep'",
+    "INFO 01-02 03:04:05 [x.py:1] Head size 20 is not supported by FlashAttention, so Triton is used.",
+]
+
+
+def test_no_prefix_makes_a_cause_of_a_healthy_line():
+    chance = random.Random(3)
+    known = ["1767323045000,", '2026-01-02,llm-0,"', "stream/abc 1767323045 ", '{"unknown":"', "crash.log:12:"]
+    made_up = ["".join(chance.choices("abXY019 ,;:=|[]<>\"'/\t", k=chance.randrange(1, 60))) for _ in range(150)]
+    for prefix in known + made_up:
+        healthy = "".join(f"{prefix}{line}\n" for line in HEALTHY)
+        assert (doctor.explain(healthy).results, doctor.explain(healthy).notes) == ((), ()), prefix
+        assert doctor.explain(healthy + each_line(prefix.__add__)).blocking == ("model.parallel",), prefix
 
 
 def test_a_message_that_another_worker_cuts_in_two():

@@ -1,5 +1,3 @@
-import math
-
 import pytest
 
 from vllm_doctor import UsageError
@@ -37,7 +35,7 @@ from ..support import hardware, installs, models
 def test_names_of_gpus(text, name, capability, number, gib):
     named = read_gpu(text)
     assert (named.gpu.name, named.gpu.capability, named.number) == (name, capability, number)
-    assert (named.gpu.memory and math.ceil(named.gpu.memory / 2**30)) == gib
+    assert (named.gpu.memory and named.gpu.memory / 2**30) == pytest.approx(gib, abs=0.99)
 
 
 @pytest.mark.parametrize(

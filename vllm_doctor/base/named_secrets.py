@@ -7,11 +7,12 @@ from .safe_text import HIDDEN, SHORTEST_SECRET
 
 # A name that ends like a secret's, and its value or values: as a variable, a flag, a header, JSON or Python has it.
 _NAMED_SECRET = (
-    r"(?i)(?:(?:[_-]keys?|apikey|[_-]token|secret|passw(?:or)?d|credentials?|authorization|cookie|\btoken(?=['\"=]))"
-    r"\\?['\"]?\s{0,3}[=:]\s{0,3}"
-    r"|(?:(?P<flag>api[_-]?keys?)|[_-]key|-token|-password|-secret|\bbearer)(?: |['\"], (?=['\"])))"
+    r"(?i)(?:(?:[_-]keys?|apikey|[_-]token|(?-i:[a-z](?:Key|Token))|(?:access|account|secret)key|(?:access|auth)token"
+    r"|secret|passw(?:or)?d|credentials?|authorization|cookie|\btoken(?=['\"=]|: {1,3}[^\s<]{6}))"
+    r"\\?['\"]{0,2}\s{0,8}[=:]\s{0,8}"
+    r"|(?:(?P<flag>api[_-]?keys?)|[_-]key|-token|-password|-secret|\bbearer)(?:[ \t]{1,40}|['\"], (?=['\"])))"
     r"(?:(?:Bearer|Basic) )?(?P<value>\[[^\]\n]{0,500}\]?|\\?(?P<quote>['\"])[^'\"\n]{0,500}"
-    r"|[^\s,;)}'\"]{1,500}(?(flag)(?: [^\s-]\S{0,500}){0,8}))"
+    r"|[^\s,;)}'\"]{1,500}(?(flag)(?:[ \t]{1,40}[^\s-]\S{0,500}){0,8}))"
 )
 
 # Narrower than that, as it rewrites a launch's own words, and a folder may be called anything.

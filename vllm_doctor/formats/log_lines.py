@@ -25,21 +25,24 @@ _PREFIX = re.compile(
     r"|std(?:out|err) [FP] "  # containerd
     r"|\[pod/[^\]\s]{1,200}\]"
     r"|[\w.-]{1,80} {1,40}\| "  # Compose
-    r"|\d{1,7}(?:[.:|)](?=\s|$)|\t| {2}|\u2192)"  # Numbered pastes, and srun's labels.
+    r"|\[\d{1,9},\d{1,5}\]<std(?:out|err)>:"  # mpirun
+    r"|\d{1,7}(?:[.|)](?=\s|$)|:(?!\d)|\t| {2}|\u2192)"  # Numbered pastes, grep, and srun's labels.
     r"){0,24}"
 )
-# Where a new line began, in a log that has lost its line ends.
+# Where a line began, in a log that has lost its line ends or has a prefix that we do not know.
 _BREAK = re.compile(
-    rf" (?=\([\w.:-]{{1,60}} pid=|\[rank\d|(?:{_LEVELS}) \d\d-\d\d "
-    r"|Traceback \(most|File \"|\S{1,80} \[\d{1,3}\] NCCL )"
+    rf".(?=\([\w.:-]{{1,60}} pid=|\[rank\d|(?:{_LEVELS}) \d\d-\d\d |INFO:  |Traceback \(most|File \"|During handling of"
+    r"|The above exception was)| (?=\S{1,80} \[\d{1,3}\] NCCL )"
 )
 _OWN_START = re.compile(
-    r"Traceback|File |(?:[\w.]{1,80}\.)?[A-Z]\w{0,60}(?:Error|Exception)\b|\S{1,80} \[\d{1,3}\] NCCL "
+    r"Traceback|File |(?:[\w.<>]{1,80}\.)?[A-Z]\w{0,60}(?:Error|Exception)\b|\S{1,80} \[\d{1,3}\] NCCL "
 )
 # What a user asked the model is neither a fault nor ours to quote.
 _PROMPT = re.compile(rf"prompt: .*?(?=, (?:sampling_)?params: | \([\w.:-]{{1,60}} pid=| (?:{_LEVELS}) \d\d-\d\d |$)")
 _WINDOWS_PATH = re.compile(r"\b[A-Za-z]:\\(?!n)")
-_JSON_KEYS = ("log", "message", "MESSAGE", "msg", "textPayload", "exc_info", "exception")
+_JSON_KEYS = ("log", "message", "MESSAGE", "msg", "textPayload", "line", "_raw", "exc_info", "exception")
+_JSON_MEMBERS = tuple(f'"{key}":' for key in _JSON_KEYS)
+_JSON_ENVELOPES = ("_source", "jsonPayload", "result")
 _NARROWEST_TERMINAL, _WIDEST_TERMINAL, _LONGEST_JOIN = 30, 260, 2000
 _MARGIN = " \t\r|" + "".join(map(chr, range(0x2500, 0x2580)))
 # Rich's logger puts the source of a message at the right edge.
@@ -108,6 +111,8 @@ def _pieces(raw: str) -> Iterator[tuple[re.Match[str], str]]:
 def _parts(raw: str) -> list[str]:
     if raw.rstrip().endswith("}") and (opening := raw.find('{"', 0, 200)) >= 0:
         raw = _from_json(raw[opening:]) or raw
+    elif raw.lstrip().startswith(_JSON_MEMBERS):  # Of JSON that is printed with one member to a line.
+        raw = _from_json("{" + raw.rstrip().rstrip(",") + "}") or raw
     if "[" in raw:
         raw = _COLOUR.sub("", raw)
     if "Received request" in raw:
@@ -126,6 +131,14 @@ def _from_json(line: str) -> str | None:
         record = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    said = "\n".join(record[key] for key in _JSON_KEYS if isinstance(record.get(key), str))
+    record = next((record[key] for key in _JSON_ENVELOPES if isinstance(record.get(key), dict)), record)
+    said = "\n".join(filter(None, (_as_text(record.get(key)) for key in _JSON_KEYS)))
     level = str(record.get("levelname") or record.get("level") or "").upper()
     return f"{level} {said}" if said and level in _LEVELS.split("|") else said
+
+
+def _as_text(value: object) -> str:
+    """journalctl writes a line with control codes as an array of its bytes."""
+    if isinstance(value, list) and all(isinstance(each, int) and 0 <= each < 256 for each in value):
+        return bytes(value).decode(errors="replace")
+    return value if isinstance(value, str) else ""

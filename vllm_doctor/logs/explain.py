@@ -1,6 +1,7 @@
 """One whole `explain`, shared by the command and the Python API."""
 
 import io
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import BinaryIO
@@ -8,15 +9,18 @@ from typing import BinaryIO
 from ..base.errors import UsageError
 from ..base.named_secrets import without_named_secrets
 from ..base.safe_text import cleaner, redactor
-from ..contract import Result
+from ..contract import Fix, Result
 from ..contract.results import FIT, UNFIT
 from ..formats.log_stream import BLOCK, blocks, is_binary, read_pieces
 from ..formats.user_file import Unreadable
 from ..pipeline.judge import cleaned
 from ..report import Report
 from .causes import Cause, causes, is_before
-from .results import quoted, result_of
+from .hang import hang_of
+from .logged_launch import rehearsal_of
+from .results import quoted, result_of, staged
 from .scan import Scan
+from .stages import Stage, stage_of
 
 
 def explain_text(text: object) -> Report:
@@ -47,7 +51,15 @@ def _explain(pieces: Iterable[str], name: str) -> Report:
 
     found = causes(scan)
     results = [result_of(cause, scan.facts, redact) for cause in found]
-    host, notes = _host_line(scan.facts), _notes(scan, found, redact)
+    stage = _stage(scan, found)
+    if stage and stage.check:
+        results = [
+            _staged(stage, scan, results, redact),
+            *(each for each in results if each.id not in (stage.check, *stage.overrides)),
+        ]
+    elif not any(cause.fails for cause in found) and (hang := _hang(scan, redact)):
+        results.insert(0, hang)
+    host, notes = _host_line(scan.facts), _notes(scan, found, results, stage, redact)
     if scan.environment:
         from .environment import judge_environment
 
@@ -61,8 +73,51 @@ def _explain(pieces: Iterable[str], name: str) -> Report:
         exit_status=UNFIT if blocking else FIT,
         host=clean(host),
         notes=tuple(map(clean, notes)),
-        conclusion=_conclusion(scan, found, results),
+        conclusion=_conclusion(scan, found, results, stage),
     )
+
+
+def _is_survived(scan: Scan) -> bool:
+    return bool(scan.exception and (is_before(scan.exception, scan.started) or is_before(scan.exception, scan.serving)))
+
+
+def _stage(scan: Scan, found: list[Cause]) -> Stage | None:
+    """That of the first real exception, unless a signature says more or the start went through."""
+    traceback = scan.traceback
+    if traceback is None or scan.exception is None or _is_survived(scan):
+        return None
+    stage, cause = stage_of(traceback), next((cause for cause in found if cause.fails), None)
+    if stage is None or cause is None:
+        return stage if stage and (stage.sure or not scan.serving) else None
+    first = cause.sightings[0]
+    is_the_same = scan.exception.line <= first.quote.line <= max(traceback.last_line, scan.exception.line)
+    return stage if is_the_same and first.signature.check in stage.overrides else None
+
+
+def _staged(stage: Stage, scan: Scan, results: list[Result], redact: Callable[[str], str]) -> Result:
+    assert scan.exception and scan.traceback
+    result = staged(stage, next((each for each in results if each.id in stage.overrides), None))
+    place = [
+        f"Raised at {redact(frame.rpartition('-packages/')[2].lstrip('/'))}." for frame in scan.traceback.frames[-1:]
+    ]
+    return replace(
+        result,
+        evidence=(quoted(scan.exception, redact), *place),
+        fixes=(*result.fixes, _rehearsal(scan, redact)),
+        lines=(scan.exception.line,),
+    )
+
+
+def _rehearsal(scan: Scan, redact: Callable[[str], str]) -> Fix:
+    fix = rehearsal_of(scan.arguments, scan.facts)
+    return Fix(fix.text, fix.command and redact(fix.command))
+
+
+def _hang(scan: Scan, redact: Callable[[str], str]) -> Result | None:
+    first, ended = scan.activity.first_wait, scan.exception
+    is_given_up = first and ended and ended.line > first.number and re.search("Interrupt|Time|Exit", ended.text)
+    is_crash = ended and not is_given_up and not _is_survived(scan)
+    return None if is_crash else hang_of(scan.activity, redact)
 
 
 def _joined(results: list[Result], predicted: list[Result], scan: Scan) -> list[Result]:
@@ -94,29 +149,44 @@ def _host_line(facts: Mapping[str, str]) -> str:
     return ", ".join(shown) or "not shown in the log"
 
 
-def _notes(scan: Scan, found: list[Cause], redact: Callable[[str], str]) -> list[str]:
-    if any(cause.fails for cause in found):
-        is_past = scan.started and found[0].ended_run and is_before(found[0].sightings[0].quote, scan.started)
+def _notes(
+    scan: Scan, found: list[Cause], results: list[Result], stage: Stage | None, redact: Callable[[str], str]
+) -> list[str]:
+    if any(result.status == "fail" for result in results):
+        is_past = found and found[0].ended_run and is_before(found[0].sightings[0].quote, scan.started)
         return [f"A later start went through, at line {scan.started.line}."] if scan.started and is_past else []
     if scan.exception:
-        return [f"This is the first real exception. {quoted(scan.exception, redact)}"]
+        notes = [f"This is the first real exception. {quoted(scan.exception, redact)}"]
+        notes += [f"It was raised while {stage.during}. {' '.join(stage.fixes)}"] if stage else []
+        if (scan.arguments or "model" in scan.facts) and not (scan.started or scan.serving):
+            fix = _rehearsal(scan, redact)
+            notes += [f"{fix.text} {fix.command}"] if fix.command else []
+        return notes
     if scan.wrapper:
         advice = "This error only passes another on, which is not here: give the whole log, with stderr."
         return [f"{advice} {quoted(scan.wrapper, redact)}"]
     return []
 
 
-def _conclusion(scan: Scan, found: list[Cause], results: list[Result]) -> tuple[str, str]:
+def _conclusion(scan: Scan, found: list[Cause], results: list[Result], stage: Stage | None) -> tuple[str, str]:
     failed = [result for result in results if result.status == "fail"]
     if failed:
         first, *rest = failed
-        ended = f"ended the run, at line {first.lines[0]}" if found and found[0].ended_run else "will end the run"
         behind = f"; behind it: {', '.join(each.id for each in rest)}" if rest else ""
+        if first.code == "hang":
+            return "HANG", f"the log only waits from line {first.lines[0]} on{behind}."
+        if stage and stage.check and not stage.sure:
+            return "LIKELY CAUSE", f"{first.id}, by where the error at line {first.lines[0]} was raised{behind}."
+        has_ended = (stage and stage.check) or (found and found[0].ended_run)
+        ended = f"ended the run, at line {first.lines[0]}" if has_ended else "will end the run"
         return "CAUSE", f"{first.id} {ended}{behind}."
-    if scan.exception and (is_before(scan.exception, scan.started) or is_before(scan.exception, scan.serving)):
+    if _is_survived(scan):
         return "NO KNOWN CAUSE", "the engine was running after that exception."
     if scan.exception or scan.wrapper:
-        return "NO KNOWN CAUSE", "the error is not one that we know to come from the host, the install or the launch."
+        return (
+            "NO KNOWN CAUSE",
+            "we do not know this error. It may still come from the host, the install or the launch.",
+        )
     if scan.environment:
         return "NO KNOWN CAUSE", "the text shows no exception, and no check failed on its facts."
     went_through = ", and the start went through" if scan.started or scan.serving else ""

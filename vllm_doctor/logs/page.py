@@ -10,13 +10,15 @@ from ..base.named_secrets import without_named_secrets
 from ..formats.log_lines import read_lines
 from ..formats.log_stream import Block
 from ..formats.phrases import Phrase, offset_in, squeeze
+from .tracebacks import CHAINED, LONGEST_TRACEBACK
 
 _BEFORE, _AFTER = 250, 700
-_LONGEST_TRACEBACK = 400
 _EXCEPTION = re.compile(r"(?:Error|Exception)(?:_\w{1,40})?(?::(?!:)|$)")
-_EXCEPTION_NAME = re.compile(r"(?:^|(?<=[\s'\"(]))(?:[\w.]*\.)?(?:[A-Z]\w*|(?=Exception))$")
+_EXCEPTION_NAME = re.compile(r"(?:^|(?<=[\s'\"(,\]=])|(?<=[^:]:))(?:(?:[\w.]|<locals>)*\.)?(?:[A-Z]\w*|(?=Exception))$")
 # Not every exception has that in its name.
-_END_OF_TRACEBACK = re.compile(r"(?:\w+\.){1,8}\w+: |(?:[A-Z][a-z]+){2,8}(?:: |$)")
+_END_OF_TRACEBACK = re.compile(r"(?:(?:\w+|<locals>)\.){1,8}\w+: |(?:[A-Z][a-z]+){2,8}(?:: |$)")
+
+_SOURCE_LINE = re.compile(r"^(?:raise|except|class) |    (?:raise|except) ")
 
 
 class Hit(NamedTuple):
@@ -52,8 +54,10 @@ class Page:
     def exception_at(self, row: int) -> int | None:
         """Where in that line the name of an exception starts."""
         text = self.lines[row].text
-        if text.startswith(("raise ", "except ", "class ")):  # The source lines of a traceback.
+        if _SOURCE_LINE.search(text[:200]):
             return None
+        if text.startswith(("Value error, ", "Assertion failed, ")):  # Pydantic's, pasted without the line before.
+            return 0
         for match in itertools.islice(_EXCEPTION.finditer(text), 8):
             start = max(0, match.start() - 100)
             stem = text[start : match.start()] + ("Exception" if match[0].startswith("Exception") else "")
@@ -64,8 +68,8 @@ class Page:
 
     def pass_over_traceback(self, row: int) -> None:
         """No phrase counts in the traceback that follows this line, nor in those that are chained to it."""
-        end = min(len(self.lines), row + _LONGEST_TRACEBACK)
-        while row + 1 < end and self.lines[row + 1].text.startswith(("Traceback", "During handling", "The above")):
+        end = min(len(self.lines), row + LONGEST_TRACEBACK)
+        while row + 1 < end and self.lines[row + 1].text.startswith(("Traceback", *CHAINED)):
             last = next((each for each in range(row + 2, end) if self.exception_at(each) is not None), end - 1)
             self.passed_over.update(range(row, last + 1))
             row = last

@@ -1,12 +1,8 @@
 """A rehearsal's refusal, moved to the check that names its cause."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from ..base.knowledge import known
-from ..contract import Fix, Result, Snapshot
+from ..contract import Result, Snapshot
 from ..contract.results import WORST_FIRST
 from ..facts import Refusal
 from ..formats.log_stream import blocks
@@ -14,8 +10,9 @@ from ..pipeline.policy import Policy
 from ..predict.build import installed_vllm
 from ..predict.rehearsal import refusal_evidence
 from .causes import causes
-from .results import result_of
+from .results import result_of, staged
 from .scan import Scan
+from .stages import stage_of
 
 _UNNAMED = "launch.rehearsal"
 # A failure of one of these is most likely what vLLM has refused.
@@ -62,21 +59,7 @@ def _named(facts: Snapshot, refusal: Refusal) -> Result | None:
         "model": facts.launch.settings.model or "MODEL",
     }
     named = cause and result_of(cause, values, str, facts)
-    subject = next((each for each in known("logs/subjects")["subject"] if _is_about(each, refusal)), None)
-    if subject and (named is None or named.id in subject.get("overrides", ())):
-        flags = [fix for fix in named.fixes if (fix.command or "").startswith("--")] if named else []
-        named = Result(
-            id=subject["check"],
-            status="fail",
-            code=subject["code"],
-            scope="launch",
-            summary=subject["summary"],
-            fixes=(*flags, Fix(subject["fix"])),
-        )
+    stage = stage_of(scan.traceback, refusal.step)
+    if stage and stage.sure and stage.check and (named is None or named.id in stage.overrides):
+        named = staged(stage, named)
     return named and replace(named, evidence=tuple(refusal_evidence(refusal)), lines=())
-
-
-def _is_about(subject: Mapping[str, Any], refusal: Refusal) -> bool:
-    return subject.get("step") == refusal.step or (
-        "shows" in subject and bool(re.search(subject["shows"], refusal.trace))
-    )

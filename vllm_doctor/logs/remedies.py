@@ -25,7 +25,7 @@ def filled(templates: Iterable[str], values: Mapping[str, str]) -> Iterator[str]
 def fixes_for(
     entries: Iterable[Mapping[str, Any]], values: Mapping[str, str], host: Snapshot | None = None
 ) -> Iterator[Fix]:
-    facts = host or _facts(values)
+    facts = host or host_of(values)
     for entry in entries:
         if ("if" in entry and entry["if"] not in values) or entry.get("unless") in values:
             continue
@@ -39,7 +39,7 @@ def fixes_for(
             yield fix
 
 
-def _facts(values: Mapping[str, str]) -> Snapshot:
+def host_of(values: Mapping[str, str]) -> Snapshot:
     """Enough of the log's host to write a command for it."""
     is_windows, is_older = "windows" in values, versions.within(values.get("vllm"), "<0.13.0.dev0")
     python = Interpreter("python", "", "win32" if is_windows else "linux", "", "", (), (), {"pip": ""})

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
-from ..contract import Result, Snapshot
+from ..contract import Fix, Result, Snapshot
 from .causes import Cause
 from .known_issues import leads
 from .remedies import filled, fixes_for
 from .scan import Quote
+from .stages import Stage
 
 _LONGEST_QUOTE = 400
 _MOST_LINES = 8
@@ -51,4 +52,18 @@ def result_of(
         evidence=tuple(evidence),
         fixes=tuple(fixes),
         lines=(first.quote.line, *others[:_MOST_LINES]),
+    )
+
+
+def staged(stage: Stage, overridden: Result | None) -> Result:
+    """The flags of a signature that the stage overrides still hold."""
+    flags = [fix for fix in overridden.fixes if (fix.command or "").startswith("--")] if overridden else []
+    return Result(
+        id=stage.check,
+        status="fail",
+        code=stage.code,
+        scope="launch",
+        summary=stage.summary
+        or f"The start ended while {stage.during}. The stage is known, and the exact fault is not.",
+        fixes=(*flags, *map(Fix, stage.fixes)),
     )

@@ -7,10 +7,13 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from ..base.named_secrets import named_secrets
+from ..formats.log_lines import Line
 from ..formats.log_stream import Block
 from ..formats.phrases import Phrase, squeeze
+from .activity import Activity, shows_waiting
 from .page import Hit, Page
 from .signatures import FactSign, Frame, RaisedIn, Signature, tables
+from .tracebacks import LONGEST_TRACEBACK, Traceback, traceback_at
 from .values import read_values
 
 # So many blocks are read line by line. A later one is read only if it has a phrase in new surroundings.
@@ -21,12 +24,13 @@ _MOST_REMEMBERED = 100_000
 _MOST_SIGHTINGS = 64
 _MOST_HITS = 256
 _MOST_SECRETS = 64
+_ONLY_CONTEXT = ("harmless", "postponed", "survived", "wrappers", "settings")
 _SAME_MESSAGE = 300
 _ENVIRONMENT_LIMIT = 2**18
 
 _EXCEPTION_WORDS = (Phrase("error"), Phrase("exception"), Phrase("traceback"))
 # Python's warnings, and those of torch's C++. Not a later sentence of an error's message.
-_WARNING = re.compile(r"(?<!\. )Warning: |^\[?W\d{0,4} ")
+_WARNING = re.compile(r"(?<!\. )Warning: |^\[?W\d{0,4} |\[W\d{3,4} ")
 # A supervisor may log its child's error at any level. A failed import is most often a probe for an optional package.
 _PASSED_ON = re.compile(r"(?<!Import)(?<!NotFound)Error: |CUDA error: ")
 
@@ -60,20 +64,39 @@ class Scan:
         # A frame that raises only one fault. It counts if the log ends before the message.
         self.cut_off: Sighting | None = None
         self.environment = ""
+        self.arguments = ""
+        self.activity = Activity()
         self.secrets: set[str] = set()
         self.is_blank = True
         self._tables = tables()
         self._sightings: dict[tuple[int, str], list[Sighting]] = defaultdict(list)
         self._settled: set[Phrase] = set()
         self._surroundings: set[int] = set()
+        # The lines of the last block that was read, and those of the exception's process on either side of it.
+        self._lines: list[Line] = []
+        self._before: list[Line] = []
+        self._after: list[Line] = []
+        self._speaker = ""
+        skipped = None
         for self._block_number, block in enumerate(blocks):
             self.is_blank = self.is_blank and not block.text.strip()
             if self.environment:
                 self._keep_environment(block)
             if self._block_number < _READ_IN_FULL:
                 self.secrets.update(itertools.islice(named_secrets(block.text), _MOST_SECRETS - len(self.secrets)))
-            if self._block_number < _READ_IN_FULL or self._has_news(block):
+            is_read = self._block_number < _READ_IN_FULL or self._has_news(block)
+            skipped = None if is_read else block
+            if is_read:
                 self._read(block)
+            elif not shows_waiting(block.text):
+                self.activity, self._lines, skipped = Activity(), [], None
+        if skipped:
+            self._read(skipped)
+
+    @property
+    def traceback(self) -> Traceback | None:
+        """That of the first real exception."""
+        return self.exception and traceback_at(self._before, self.exception.text, self._after)
 
     @property
     def sightings(self) -> list[Sighting]:
@@ -98,7 +121,7 @@ class Scan:
         if last := self.started if meaning == "started" else self.serving if meaning == "serving" else None:
             return all(found[-1].quote.order < last.order for found in self._sightings.values())
         is_done = (meaning == "crashes" and self.exception) or (meaning == "environment" and self.environment)
-        return bool(is_done) or phrase in self._settled or meaning in ("harmless", "postponed", "survived", "wrappers")
+        return bool(is_done) or phrase in self._settled or meaning in _ONLY_CONTEXT
 
     def _read(self, block: Block) -> None:
         page = Page(block)
@@ -120,8 +143,21 @@ class Scan:
         self.serving = self._latest(page, marks["serving"]) or self.serving
         if marks["environment"] and not self.environment:
             self._keep_environment(block)
+        lines = [page.lines[row] for row in page.in_order()]
         if self.exception is None:
             self._note_exception(page, marks)
+        elif len(self._after) < LONGEST_TRACEBACK:
+            self._after += self._of_the_speaker(lines)[:LONGEST_TRACEBACK]
+        for line in lines:
+            self.activity.note(line)
+        texts = (
+            page.lines[row].text for row in sorted(marks["settings"], key=page.positions.__getitem__, reverse=True)
+        )
+        self.arguments = next((text for text in texts if "non-default args" in text), self.arguments)
+        self._lines = lines
+
+    def _of_the_speaker(self, lines: list[Line]) -> list[Line]:
+        return [line for line in lines if line.speaker == self._speaker]
 
     def _latest(self, page: Page, marks: dict[int, list[Hit]]) -> Quote | None:
         return self._quote(page, marks[max(marks, key=page.positions.__getitem__)][-1]) if marks else None
@@ -155,6 +191,8 @@ class Scan:
             hits = (hit for hit in hits if not _near(hit, marks["claimed"]))
         for hit in itertools.islice(hits, _MOST_HITS):
             line, message = page.lines[hit.row], page.message(hit)
+            if hit.row in marks["settings"] and not _PASSED_ON.search(message):
+                continue
             if not re.search(signature.pattern, message) or (signature.unless and re.search(signature.unless, message)):
                 continue
             values = read_values([*signature.values, signature.pattern], page.with_sequel(hit))
@@ -175,7 +213,8 @@ class Scan:
                 self._settled.add(phrase)
 
     def _note_exception(self, page: Page, marks: dict[str, dict[int, list[Hit]]]) -> None:
-        for index in page.in_order():
+        order = page.in_order()
+        for position, index in enumerate(order):
             line = page.lines[index]
             if index in page.passed_over:
                 continue
@@ -186,7 +225,10 @@ class Scan:
             if _near(hit, marks["wrappers"]):
                 self.wrapper = self.wrapper or self._quote(page, hit)
             else:
-                self.exception = self._quote(page, hit)
+                self.exception, self._speaker = self._quote(page, hit), line.speaker
+                lines = [page.lines[row] for row in order]
+                self._before = self._of_the_speaker(self._lines + lines[:position])[-LONGEST_TRACEBACK:]
+                self._after = self._of_the_speaker(lines[position + 1 :])[:LONGEST_TRACEBACK]
                 if "validation error" in line.text:  # Pydantic says why on the next lines.
                     self.exception = self.exception._replace(text=page.with_sequel(hit).partition(" [type=")[0])
                 return

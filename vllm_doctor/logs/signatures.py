@@ -9,7 +9,7 @@ from ..contract.results import Scope
 from ..formats.phrases import Phrase, PhraseIndex
 
 _AREAS = ("install", "launch", "driver", "gpu", "process", "toolchain", "cpu", "model", "host", "cluster", "runtime")
-_LISTS = ("harmless", "wrappers", "crashes", "started", "serving", "survived", "postponed", "environment")
+_LISTS = ("harmless", "wrappers", "crashes", "started", "serving", "survived", "postponed", "environment", "settings")
 
 
 class Signature(NamedTuple):

@@ -12,6 +12,7 @@ from ..predict.memory.budget import CONTEXT_BYTES
 _GIB = {"bytes": 2**-30, "KiB": 2**-20, "MiB": 2**-10, "GiB": 1.0}
 # Less than this may well be the process's own graphs, buffers and unused reserve.
 _FOREIGN_SHARE = 0.4
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
 def read_values(patterns: Iterable[str], text: str) -> dict[str, str]:
@@ -19,7 +20,7 @@ def read_values(patterns: Iterable[str], text: str) -> dict[str, str]:
     for pattern in patterns:
         if match := re.search(pattern, text):
             values |= {name: value for name, value in match.groupdict().items() if value}
-    for derive in (_driver_cuda, _free_share, _held_by_others, _dividing_size):
+    for derive in (_driver_cuda, _free_share, _held_by_others, _dividing_size, _offered_rank, _half_the_requests):
         with contextlib.suppress(KeyError, ValueError, ArithmeticError):
             values |= derive(values)
     return values
@@ -45,3 +46,11 @@ def _dividing_size(values: dict[str, str]) -> dict[str, str]:
     heads, size = int(values["heads"]), min(int(values["size"]), 1024)
     # A power of two also divides the other sizes of nearly every model.
     return {"dividing_size": str(math.gcd(heads, 2 ** (size.bit_length() - 1)))} if size else {}
+
+
+def _offered_rank(values: dict[str, str]) -> dict[str, str]:
+    return {"offered_rank": str(min(rank for rank in _LORA_RANKS if rank >= int(values["rank"])))}
+
+
+def _half_the_requests(values: dict[str, str]) -> dict[str, str]:
+    return {"half_the_requests": str(max(1, int(values["requests"]) // 2))}

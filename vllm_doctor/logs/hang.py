@@ -1,0 +1,45 @@
+"""A log that only waits, as a result of the report."""
+
+from collections.abc import Callable
+
+from ..contract import Fix, Result
+from .activity import FEWEST_WAITS, Activity
+from .results import quoted
+from .scan import Quote
+
+_MOST_SHOWN = 8
+_NODES = Fix(
+    "See that each other node has started its engines with --headless, and the same --data-parallel-size, "
+    "--data-parallel-address and --data-parallel-rpc-port; and that it can reach that port here."
+)
+_PEERS = Fix(
+    "The workers stopped as they connected. Set NCCL_DEBUG=INFO to see where. On one node try NCCL_P2P_DISABLE=1; "
+    "on several, set NCCL_SOCKET_IFNAME, GLOO_SOCKET_IFNAME and VLLM_HOST_IP for the network that all share."
+)
+_LOOK = (
+    Fix("See where each process stands.", "py-spy dump --pid PID"),
+    Fix("A download or a compilation may log nothing for minutes: look for nvcc, cicc or a growing cache first."),
+)
+
+
+def hang_of(activity: Activity, redact: Callable[[str], str]) -> Result | None:
+    first = activity.first_wait
+    if first is None or activity.waits < FEWEST_WAITS:
+        return None
+    last = sorted(activity.last_lines.values(), key=lambda line: -line.number)
+    evidence = [quoted(Quote((0, 0, 0), first.number, first.text[:1000]), redact)]
+    for line in last[:_MOST_SHOWN]:
+        who = f"process {line.speaker}" if line.speaker else "the main process"
+        evidence.append(f"The last of {who}. {quoted(Quote((0, 0, 0), line.number, line.text[:1000]), redact)}")
+    is_connecting = any(word in line.text.lower() for line in last for word in ("nccl", "distributed_init_method"))
+    what = "engines on other nodes, which never connected" if activity.lacks_remote_engines else "the engine"
+    return Result(
+        id="cluster.network" if activity.lacks_remote_engines else "runtime.hang",
+        status="fail",
+        code="hang",
+        scope="node",
+        summary=f"This is a hang, not a crash: the log ends with nothing but waiting for {what}.",
+        evidence=tuple(evidence),
+        fixes=(_NODES,) if activity.lacks_remote_engines else (*[_PEERS] * is_connecting, *_LOOK),
+        lines=(first.number,),
+    )

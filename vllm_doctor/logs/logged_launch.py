@@ -1,0 +1,60 @@
+"""The launch that a log shows, as a command that rehearses it."""
+
+import ast
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..contract import Fix
+from ..fixes.shell import command_line
+from .remedies import host_of
+
+# Secrets, what names the model, and what LLM() sets by itself.
+_LEFT_OUT = ("api_key", "hf_token", "model", "model_tag", "disable_log_stats", "subparser", "dispatch_function")
+_LONGEST = 2**14
+_ENUM = re.compile(r"<\w+\.\w+: [^<>]{1,80}>|<(?:class|function) [^<>]{1,200}>")
+
+
+def rehearsal_of(logged: str, facts: Mapping[str, str]) -> Fix:
+    """`logged` is the line of "non-default args", if the log has one."""
+    values, unread = _read(logged)
+    model = values.get("model_tag") or values.get("model") or facts.get("model")
+    flags = [word for name, value in values.items() if name not in _LEFT_OUT for word in _words(name, value)]
+    text = "Rehearse the launch, to try a change without loading the weights."
+    if unread:
+        text += f" Add what the log does not give as it was typed: {', '.join(map(_flag, unread))}."
+    elif not values:
+        text += " Add its flags, which the log does not show."
+    words = ["vllm-doctor", "--rehearse", "--", "vllm", "serve", str(model or "MODEL"), *flags]
+    return Fix(text, command_line(host_of(facts), *words))
+
+
+def _read(logged: str) -> tuple[dict[str, Any], list[str]]:
+    text = logged[logged.find("{") : logged.rfind("}") + 1]
+    values: dict[str, Any] = {}
+    names: list[str] = []
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        table = ast.parse(_ENUM.sub("enum", text[:_LONGEST]), mode="eval").body
+        for key, value in zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ():
+            if isinstance(key, ast.Constant) and str(key.value).isidentifier():
+                names.append(str(key.value))
+                with contextlib.suppress(ValueError, TypeError):
+                    values[names[-1]] = json.loads(json.dumps(ast.literal_eval(value)))
+    return values, [name for name in names if name not in values and name not in _LEFT_OUT]
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _words(name: str, value: object) -> Iterator[str]:
+    if isinstance(value, bool):
+        yield _flag(name if value else f"no_{name}")
+    elif value is not None and value != []:
+        yield _flag(name)
+        yield from (
+            each if isinstance(each, str) else json.dumps(each)
+            for each in (value if isinstance(value, list) else [value])
+        )

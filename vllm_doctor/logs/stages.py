@@ -1,0 +1,75 @@
+"""The stage of the start in which an error was raised, which tells what it is about where no signature does."""
+
+import functools
+import json
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..base.knowledge import data_file, known
+from ..formats.phrases import squeeze
+from .tracebacks import Traceback
+
+MESSAGES_FILE = "logs/messages.json"
+_WHILE_SERVING = re.compile(
+    r"/(?:starlette|fastapi)/(?:routing|middleware/e)|in (?:run_busy_loop|step|generate)$", re.M
+)
+
+
+class Stage(NamedTuple):
+    """docs/contributing.md describes each field."""
+
+    code: str
+    fixes: Sequence[str]
+    check: str = ""
+    sure: bool = False
+    summary: str = ""
+    during: str = ""
+    step: str | None = None
+    under: str | None = None
+    at: str | None = None
+    says: str | None = None
+    error: str = ""
+    unless: str | None = None
+    overrides: Sequence[str] = ()
+
+    def has(self, frames: Sequence[str]) -> bool:
+        return _finds(self.under, "\n".join(frames)) or _finds(self.at, "".join(frames[-1:]))
+
+
+@functools.cache
+def stages() -> list[Stage]:
+    return [Stage(**entry) for entry in known("logs/stages")["stage"]]
+
+
+def stage_of(traceback: Traceback | None, step: str | None = None) -> Stage | None:
+    """`step` is a rehearsal's. Frames count before words."""
+    frames, errors = (traceback.frames, "\n".join(traceback.errors)) if traceback else ([], "")
+    if _WHILE_SERVING.search("\n".join(frames)):
+        return None
+    possible = [each for each in stages() if re.search(each.error, errors) and not _finds(each.unless, errors)]
+    letters = squeeze(errors).decode()
+    by_frames = [each for each in possible if each.has(frames) or (step and each.step == step)]
+    found = [
+        *(each for each in possible if each.sure and (each in by_frames or _finds(each.says, errors))),
+        *(each for each in by_frames if each.check),
+        *(each for each in possible if any(anchor in letters for anchor in _anchors().get(each.code, ()))),
+        *(each for each in possible if _finds(each.says, errors)),
+        *by_frames,
+    ]
+    return found[0] if found else None
+
+
+def stage_of_place(frame: str) -> Stage | None:
+    """Words alone prove nothing, so they never lead to a stage that is `sure`."""
+    return next((each for each in stages() if each.check and not each.sure and each.has([frame])), None)
+
+
+def _finds(pattern: str | None, text: str) -> bool:
+    return pattern is not None and re.search(pattern, text, re.M) is not None
+
+
+@functools.cache
+def _anchors() -> dict[str, list[str]]:
+    with open(data_file(MESSAGES_FILE), encoding="ascii") as file:
+        return {code: anchors.split() for code, anchors in json.load(file).items()}
