@@ -217,3 +217,15 @@ def test_a_traceback_that_is_cut_off_in_the_function_of_one_fault():
     frame = '  File "/env/vllm/v1/core/kv_cache_utils.py", line 9, in check_enough_kv_cache_memory'
     assert found(frame, "    raise ValueErr") == ["fail model.fit"]
     assert found(frame, "TypeError: unsupported operand") == []
+
+
+def test_source_that_a_traceback_shows_was_not_raised():
+    frame = [
+        "File ~/vllm/runner.py:9, in Runner.load(self)",
+        "-> 9     build()",
+        '  10     f"{x} does not support LoRA yet."',
+    ]
+    assert found(*frame, PTX) == ["fail driver.ptx"]
+    assert found('File "a.py", line 1, in f', "assert num_heads % tp_size == 0", "AssertionError") == [
+        "fail model.parallel"
+    ]

@@ -186,6 +186,7 @@ MESSAGES = [
     ("launch.arguments batch-too-small", "max_num_batched_tokens (16) must be greater than or equal to max_num_seqs (64).", "--max-num-batched-tokens 64"),
     ("launch.environment bad-variable", "ValueError: KV connector NixlConnector is incompatible with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", "unset PYTORCH_CUDA_ALLOC_CONF"),
     ("model.quantization unknown-method", "ValueError: The quantization method x is deprecated and will be removed. To bypass, set `--allow-deprecated-quantization`."),
+    ("model.architecture unsupported-architecture", "ValueError: `limit_mm_per_prompt` is only supported for multimodal models."),
     ("runtime.hang timed-out", "TimeoutError: Timed out waiting for engine core processes to start."),
     ("runtime.illegal_access illegal-access", "RuntimeError: CUDA error: an illegal memory access was encountered"),
 ]  # fmt: skip
@@ -204,6 +205,7 @@ HARMLESS = [
     "[W102 socket.cpp:1] [c10d] The client socket has failed to connect to [h]:1 (system error: 10049).",
     "RuntimeError: CUDA error: an illegal instruction was encountered",
     "INFO 01-02 03:04:05 Received request: prompt: 'Why was the process Killed? CUDA out of memory'",
+    "Returning existing local_dir `/m` as remote repo cannot be accessed in `snapshot_download` (host='huggingface.co', port=443): Max retries exceeded",
     "bash: xray: command not found",
     "non-default args: {'allow_deprecated_quantization': True, 'served_model_name': ['CUDA out of memory']}",
     "The witness was Killed in the story.",

@@ -21,6 +21,10 @@ def causes(scan: Scan) -> list[Cause]:
     """What ended the run comes first."""
     sightings = [each for each in scan.sightings if each.signature.given in (None, *scan.facts)]
     sightings = [each for each in sightings if not _is_outlived(each, scan)]
+    if scan.exception and not _is_bare(scan.exception) and (traceback := scan.traceback):
+        # IPython and Rich also show the source round each frame, with messages that were never raised.
+        source = traceback.source_lines - {scan.exception.line}
+        sightings = [each for each in sightings if each.quote.line not in source]
     has_own_end = any(each.kind == "raised" and not each.signature.follow_on for each in sightings)
     sightings = [each for each in sightings if not (each.signature.follow_on and (has_own_end or _follows(each, scan)))]
     if scan.cut_off and _lacks_message(scan) and not any(each.kind == "raised" for each in sightings):
@@ -50,7 +54,11 @@ def causes(scan: Scan) -> list[Cause]:
 
 def _lacks_message(scan: Scan) -> bool:
     is_over = scan.cut_off and is_before(scan.cut_off.quote, scan.started)
-    return not is_over and (scan.exception is None or not any(map(str.isalnum, scan.exception.text.partition(":")[2])))
+    return not is_over and (scan.exception is None or _is_bare(scan.exception))
+
+
+def _is_bare(exception: Quote) -> bool:
+    return not any(map(str.isalnum, exception.text.partition(":")[2]))
 
 
 def is_before(quote: Quote, mark: Quote | None) -> bool:

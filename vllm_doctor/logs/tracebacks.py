@@ -1,5 +1,6 @@
 """The frames of one exception, with those of the exceptions that are chained to it."""
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class Traceback(NamedTuple):
     frames: list[str]
     errors: list[str]
     last_line: int
+    source_lines: frozenset[int] = frozenset()
 
 
 def traceback_at(before: list[Line], error: str, after: list[Line]) -> Traceback:
@@ -40,7 +42,8 @@ def traceback_at(before: list[Line], error: str, after: list[Line]) -> Traceback
             errors.append(line.text[:1000])
         is_chained = line.text.startswith(CHAINED) or (is_chained and not line.text.startswith("Traceback"))
         last_line = line.number
-    return Traceback([frame for frames in reversed(chain) for frame in frames], errors, last_line)
+    source = {line.number for line in itertools.dropwhile(lambda line: not _frame(line), own)}
+    return Traceback([frame for frames in reversed(chain) for frame in frames], errors, last_line, frozenset(source))
 
 
 def _frame(line: Line) -> str | None:
