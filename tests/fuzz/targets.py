@@ -1,5 +1,6 @@
 """Our readers as functions of bytes. Each raises only if the reader has a fault."""
 
+# ruff: noqa: E501
 import contextlib
 import functools
 import json
@@ -111,6 +112,24 @@ def log(data):
         _is_text(doctor.explain(data))
 
 
+_MANIFESTS = {
+    "a.yaml": b"kind: Pod\nspec:\n  containers:\n  - {image: vllm/vllm-openai:v0.35.0, args: [m, -tp, $(N)], env: [{name: N, value: '2'}],"
+    b" resources: {limits: {nvidia.com/gpu: 1, memory: 1Gi}}, livenessProbe: {httpGet: {port: 1}}, volumeMounts: [{name: s, mountPath: /dev/shm}]}\n"
+    b"  volumes: [{name: s, emptyDir: {medium: Memory, sizeLimit: 1Gi}}]\n",
+    "compose.yml": b"services:\n  a: &a\n    image: vllm/vllm-openai\n    command: m -tp ${N:-2}\n    environment: [A=1]\n    shm_size: 1g\n  b: {<<: *a}\n",
+    "a.sh": b"#SBATCH --gres=gpu:h100:2\nA=(-tp 2); f() { vllm serve \"$@\" \"${A[@]}\"; }\nfor m in a b; do f $m; done\n"
+    b"docker run --gpus all -e B=1 vllm/vllm-openai m --port $((1+2))\n",
+    "Dockerfile": b'ARG V=latest\nFROM vllm/vllm-openai:$V\nENV A=1\nCMD ["m", "-tp", "2"]\n',
+    "a.service": b"[Service]\nEnvironment=N=2\nMemoryMax=1G\nExecStart=/env/bin/vllm serve m \\\n -tp ${N}\n",
+}  # fmt: skip
+
+
+def manifest(data):
+    """The first byte chooses the file's name."""
+    with contextlib.suppress(UsageError):
+        _is_text(doctor.lint(_file(data[1:], [*_MANIFESTS][sum(data[:1]) % len(_MANIFESTS)])))
+
+
 def _leaves(value, path=""):
     children = value.items() if isinstance(value, dict) else enumerate(value[:2]) if isinstance(value, list) else None
     if children is None:
@@ -139,6 +158,8 @@ def seeds(name):
             b"vllm serve --config f.yaml -O3 --compilation-config.mode 0 -dp 2 --nnodes 2\0model: m\nport: [1, &a 2]\n",
             b"bash -lc 'nohup timeout 9 vllm serve \"m\" --gpu-memory-utilization 0.9 --reasoning-parser qwen3' &",
         ]
+    if name == "manifest":
+        return [bytes([number]) + text for number, text in enumerate(_MANIFESTS.values())]
     if name == "log":
         from ..logs.test_collect_env import described
 
@@ -147,4 +168,4 @@ def seeds(name):
     return [code]
 
 
-TARGETS = {each.__name__: each for each in (elf, pe, fatbin, safetensors, snapshot, launch, log)}
+TARGETS = {each.__name__: each for each in (elf, pe, fatbin, safetensors, snapshot, launch, log, manifest)}

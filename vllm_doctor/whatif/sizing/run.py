@@ -42,7 +42,7 @@ def size(
     release = assumed_release(version) or (None if paths else _in_place_of_none(subject, registry, deadline))
     run = _Run(subject, registry, Target(kinds[0], release, *paths), deadline)
     facts = run.facts(subject._replace(rehearse=False), kinds[0])
-    notes = [*([release.words] if release else ()), *_remarks(facts, wanted)]
+    notes = [*([release.words] if release else ()), *(() if subject.rehearse else _remarks(facts, wanted))]
     plans, alternatives, refused = list[Plan](), list[Plan](), dict[str, str]()
     for kind in kinds:
         label, search = run.search(run.for_kind(facts, kind), kind, wanted)
@@ -106,7 +106,9 @@ class _Run:
             return label, search
         played = self.for_kind(self.facts(_with_flags(self._subject, facts, first), kind), kind)
         rehearsal = rehearsal_if_any(played)
-        self.remarks += [each.why for each in rehearsal.unplayed]
+        self.remarks += [each.why for each in rehearsal.unplayed] or [
+            "The weights and the cache are as vLLM's own code laid them out."
+        ] * (not rehearsal.refusal)
         search = Search(played, self._registry, label, counts, facts.launch.settings, requests)
         if rehearsal.refusal:
             search.refuse(f"vLLM's own code refuses {' '.join(first.flags)}: {refusal_evidence(rehearsal.refusal)[0]}")
