@@ -187,6 +187,11 @@ MESSAGES = [
     ("launch.environment bad-variable", "ValueError: KV connector NixlConnector is incompatible with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", "unset PYTORCH_CUDA_ALLOC_CONF"),
     ("model.quantization unknown-method", "ValueError: The quantization method x is deprecated and will be removed. To bypass, set `--allow-deprecated-quantization`."),
     ("model.architecture unsupported-architecture", "ValueError: `limit_mm_per_prompt` is only supported for multimodal models."),
+    ("install.abi undefined-symbol", "ImportError: DLL load failed while importing _C: The specified procedure could not be found."),
+    ("install.build vllm-missing", "ImportError: cannot import name 'EngineArgs' from 'vllm' (unknown location)"),
+    ("model.tokenizer needs-remote-code", "RuntimeError: Failed to load the processor. If the processor is a custom one, consider setting `trust_remote_code=True`", "--trust-remote-code"),
+    ("model.architecture unsupported-architecture", "ValueError: There is no module or parameter named 'a' in TransformersForCausalLM"),
+    ("model.files remote-code-unloadable", "ModuleNotFoundError: No module named 'transformers_modules.Model-4'"),
     ("runtime.hang timed-out", "TimeoutError: Timed out waiting for engine core processes to start."),
     ("runtime.illegal_access illegal-access", "RuntimeError: CUDA error: an illegal memory access was encountered"),
 ]  # fmt: skip

@@ -30,8 +30,8 @@ def test_a_misspelled_flag_is_found_at_its_line(lint, name):
 @pytest.mark.parametrize("name", ["deployment.yaml", "docker.sh", "Dockerfile", "chat.service"])
 def test_as_windows_saves_it(lint, name, encoding):
     text = SAMPLES[name].replace("FLAG", "--enforce-eagre")
-    clean = lint({name: text}, name).results[0]
-    saved = lint({name.upper(): text.replace("\n", "\r\n").encode(encoding)}, name.upper()).results[0]
+    clean, line_end = lint({name: text}, name).results[0], "\r" if encoding == "utf-16" else "\r\n"
+    saved = lint({name.upper(): text.replace("\n", line_end).encode(encoding)}, name.upper()).results[0]
     assert (saved.summary, saved.line) == (clean.summary, clean.line)
 
 

@@ -1,6 +1,7 @@
 """Files that a manifest names by a path from its own folder."""
 
 import contextlib
+import io
 import json
 import os
 import re
@@ -16,8 +17,8 @@ _MAX_MOUNTED = 64
 
 
 def as_text(data: bytes, name: str) -> Text:
-    text = data.decode(json.detect_encoding(data), "replace")
-    return Text.of_file(text.replace("\r\n", "\n").replace(UNKNOWN, "\ufffd"), name)
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
+    return Text.of_file(text.replace(UNKNOWN, "\ufffd"), name)
 
 
 def path_from(origin: str, path: str) -> str:
