@@ -1,12 +1,15 @@
 """Several snapshots as one cluster. tests/real/test_ray.py has the live one."""
 
 import copy
+import io
 import json
+import zipfile
 
 import pytest
 
 from vllm_doctor import doctor
 from vllm_doctor.base.deadline import Deadline
+from vllm_doctor.cluster.bundle import bundle
 from vllm_doctor.cluster.judge import judge_cluster
 from vllm_doctor.cluster.nodes import Node
 from vllm_doctor.facts import Absence
@@ -17,6 +20,7 @@ from vllm_doctor.pipeline.registry import Registry
 from vllm_doctor.probes.in_child.ray_driver import pairs
 
 from ..support import models, provision
+from ..support.machine import REPOSITORY
 from ..support.ray_cluster import problems_of
 
 LAUNCH = ["vllm", "serve", "m", "-tp", "2", "--distributed-executor-backend", "ray"]
@@ -193,6 +197,12 @@ def test_the_probe_reads_the_real_network(machine):
     assert {"left", "right"} <= set(routed["interfaces"])
     assert network("true", VLLM_HOST_IP="10.1.2.3")["address_is_own"]
     assert not network("true", VLLM_HOST_IP="10.1.2.4")["address_is_own"]
+
+
+def test_a_node_gets_every_table():
+    tables = [path.relative_to(REPOSITORY / "checks") for path in (REPOSITORY / "checks").rglob("*.*")]
+    sent = zipfile.ZipFile(io.BytesIO(bundle())).namelist()
+    assert tables and {f"own/vllm_doctor/data/{path.as_posix()}" for path in tables} <= set(sent)
 
 
 def test_without_ray(machine):

@@ -14,7 +14,7 @@ _DEPENDENCIES = ("pynvml", "packaging", "yaml", "tomli")
 
 def bundle() -> bytes:
     data = os.path.dirname(data_file("gpu.toml"))
-    files = dict(_files(PACKAGE, "own/vllm_doctor", ".py")) | dict(_files(data, "own/vllm_doctor/data", ".toml"))
+    files = dict(_files(PACKAGE, "own/vllm_doctor", ".py")) | dict(_files(data, "own/vllm_doctor/data"))
     for spec in filter(None, map(importlib.util.find_spec, _DEPENDENCIES)):
         if spec.submodule_search_locations:
             files |= _files(spec.submodule_search_locations[0], f"spare/{spec.name}", ".py")
@@ -27,7 +27,7 @@ def bundle() -> bytes:
     return content.getvalue()
 
 
-def _files(folder: str, name: str, suffix: str) -> Iterator[tuple[str, str]]:
+def _files(folder: str, name: str, suffix: str = "") -> Iterator[tuple[str, str]]:
     for place, _, files in os.walk(folder):
         for path in (os.path.join(place, file) for file in files if file.endswith(suffix)):
             yield f"{name}/{os.path.relpath(path, folder).replace(os.sep, '/')}", path
