@@ -59,9 +59,7 @@ def main():
     print("\n| figure | starts | mean error | largest | llm-d's planner, mean |\n|---|---|---|---|---|")
     for name, each in errors.items():
         mean = statistics.mean(each)
-        print(
-            f"| {COLUMNS[name]} | {len(each)} | {mean:.2%} | {max(each):.1%} | {PLANNER.get(name, '')} |"
-        )
+        print(f"| {COLUMNS[name]} | {len(each)} | {mean:.2%} | {max(each):.1%} | {PLANNER.get(name, '')} |")
     print("", *(f"{outcome}: {count} {status}" for (outcome, status), count in verdicts.items()), sep="\n")
 
 

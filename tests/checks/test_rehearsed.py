@@ -49,7 +49,10 @@ def refusal(step, error, frame="/env/vllm/any.py:f"):
         ("model.files weights-damaged", refusal("weights", "RuntimeError: Cannot find any model weights with `m`")),
         ("model.draft draft-unsuited", refusal("draft", "ValueError: There is no module or parameter named 'a'")),
         ("model.adapters adapter-unsuited", refusal("adapters", "KeyError: 'r'")),
-        ("model.tokenizer tokenizer-unloadable", refusal("tokenizer", "KeyError: 'a'", "/vllm/tokenizers/hf.py:f")),
+        (
+            "model.tokenizer tokenizer-unloadable",
+            refusal("tokenizer", "KeyError: 'a'", "/vllm/tokenizers/hf.py:from_pretrained"),
+        ),
         (
             "model.tokenizer processor-unloadable",
             refusal("tokenizer", "OSError: a", "/transformers_utils/processor.py:f"),

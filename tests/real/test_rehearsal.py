@@ -20,7 +20,8 @@ def test_the_weights_and_the_cache_are_those_of_a_real_start(tmp_path):
     checkpoints.write(tmp_path / "model", models.LLAMA_8B, shards=4)
     verdict = on_gpu("0.12.0", tmp_path)
     assert went_through(verdict), verdict.document
-    assert "weights 15.0 GiB, K cache 16.0 GiB" in verdict.text("model.fit")
+    assert verdict["model.fit"]["figures"]["weights_bytes"] / 2**30 == pytest.approx(14.99, abs=0.05)
+    assert "K cache 16.0 GiB" in verdict.text("model.fit")
 
 
 def test_each_pipeline_stage_loads_its_own_tensors(tmp_path):
