@@ -229,3 +229,13 @@ def test_source_that_a_traceback_shows_was_not_raised():
     assert found('File "a.py", line 1, in f', "assert num_heads % tp_size == 0", "AssertionError") == [
         "fail model.parallel"
     ]
+
+
+@pytest.mark.parametrize(
+    "end",
+    ["INFO No platform detected, vLLM is running on UnspecifiedPlatform", "RuntimeError: Failed to infer device type"],
+)
+def test_the_driver_is_not_blamed_where_vllm_has_no_package(end):
+    warning = "WARNING 01-02 03:04:05 [x.py:1] The vLLM package was not found, so its version could not be inspected."
+    assert doctor.explain(end).blocking == ("driver.available",)
+    assert doctor.explain(f"{warning}\n{end}").blocking == ("install.build",)

@@ -198,7 +198,8 @@ class Scan:
             values = read_values([*signature.values, signature.pattern], page.with_sequel(hit))
             if signature.needs and signature.needs not in values:
                 continue
-            marks["claimed"][hit.row].append(hit)
+            if not signature.given:  # One that has a condition may yet be dropped.
+                marks["claimed"][hit.row].append(hit)
             kind: Literal["raised", "waiting", "mentioned"] = "raised"
             if signature.announces or _near(hit, marks["postponed"]):
                 kind = "waiting"
