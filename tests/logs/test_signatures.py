@@ -196,6 +196,9 @@ MESSAGES = [
     ("install.build vllm-missing", 'unable to start container process: exec: "vllm": executable file not found in $PATH'),
     ("install.build vllm-missing", "/bin/sh: 1: vllm: not found"),
     ("driver.init init-failed", "RuntimeError: CUDA unknown error"),
+    ("toolchain.compiler compiler-missing", "collect2: fatal error: cannot find 'ld'"),
+    ("toolchain.compiler compiler-missing", "gcc: fatal error: cannot execute 'as': execvp: No such file or directory"),
+    ("model.architecture unknown-model-type", "ValueError: The checkpoint has a model type of `x`, which Transformers does not recognize."),
     ("runtime.hang timed-out", "TimeoutError: Timed out waiting for engine core processes to start."),
     ("runtime.illegal_access illegal-access", "RuntimeError: CUDA error: an illegal memory access was encountered"),
 ]  # fmt: skip

@@ -28,6 +28,7 @@ CASES = [
     ("launch.arguments", "bad-value", [], "ValidationError: 1 validation error for LoRAConfig"),
     ("model.draft", "while-drafting", ["vllm/v1/spec_decode/eagle.py load_model", LOADING], ODD),
     ("launch.features", "in-connector", ["vllm/distributed/kv_transfer/kv_connector/factory.py create_connector"], ODD),
+    ("model.architecture", "in-fallback", ["vllm/multimodal/profiling.py get", "vllm/model_executor/models/transformers/multimodal.py get_max_image_tokens"], ODD),
     ("model.tokenizer", "in-processor", ["vllm/multimodal/processing/context.py call_hf_processor"], ODD),
     ("model.tokenizer", "in-tokenizer", ["transformers/tokenization_utils_base.py __init__"], ODD),
     ("model.weights", "while-loading", [LOADING], ODD),

@@ -61,8 +61,9 @@ def stage_of(traceback: Traceback | None, step: str | None = None) -> Stage | No
 
 
 def stage_of_place(frame: str) -> Stage | None:
-    """Words alone prove nothing, so they never lead to a stage that is `sure`."""
-    return next((each for each in stages() if each.check and not each.sure and each.has([frame])), None)
+    """For an error that vLLM raises on purpose. Words alone prove nothing, so the stage is never a `sure` one."""
+    likely = (each for each in stages() if each.check and not each.sure and re.search(each.error, "ValueError"))
+    return next((each for each in likely if each.has([frame])), None)
 
 
 def _finds(pattern: str | None, text: str) -> bool:
