@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from vllm_doctor.whatif.hardware_names import read_gpu
 
 from ..support import hardware, launches, provision
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.sampled]
 
 RELEASES = ("0.8.5.post1", "0.12.0", "0.35.0")
 # The columns of docs/gpus.md, and the drivers in its cells.
@@ -70,8 +69,7 @@ def test_measuring_a_wheel_again_gives_its_entry():
 )
 def test_a_printed_install_command_mends_the_host(machine, engine, name, release, gpu, cuda, check_id):
     folder = machine.folder / name
-    stock = provision.vllm_python(release).parents[1]
-    subprocess.run(["cp", "-al", stock, folder], check=True)
+    provision.copy_install(release, folder)
     machine.engine_python = python = folder / "bin/python"
     if check_id == "install.abi":
         provision.uv_pip("install", "torch==2.6.0")(python)

@@ -8,7 +8,7 @@ from vllm_doctor import doctor
 
 from ..support import hardware, models, provision
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.sampled]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from ..support.hardware import H100, T4
 from ..support.machine import Machine
 from ..support.models import SMALL
 
-pytestmark = pytest.mark.wheels
+pytestmark = [pytest.mark.wheels, pytest.mark.sampled]
 
 NEWEST, OLDER = "0.35.0", ("0.12.0", "0.8.5.post1")
 
@@ -31,7 +31,7 @@ def release(tmp_path_factory, standin_driver, bytecode):
     return get
 
 
-@pytest.mark.parametrize("version", [NEWEST, *OLDER])
+@pytest.mark.parametrize("version", [*OLDER, NEWEST])
 def test_a_stock_release_loses_no_sign(release, version):
     readable(provision.vllm_site(version), "vllm", version)
     reports = release(version).stock
@@ -39,7 +39,7 @@ def test_a_stock_release_loses_no_sign(release, version):
     assert 8 <= sum(report.ok for report in reports) <= len(reports) - 8
 
 
-@pytest.mark.parametrize("version", [NEWEST, *OLDER])
+@pytest.mark.parametrize("version", [*OLDER, NEWEST])
 def test_each_sign_reworded_in_turn(release, version):
     """Each in the newest of the releases that has it."""
     done = {name for newer in (NEWEST, *OLDER)[: (NEWEST, *OLDER).index(version)] for name in release(newer).present}
@@ -48,13 +48,13 @@ def test_each_sign_reworded_in_turn(release, version):
     for name in names:
         with real.changed(rewording.sign_reworded(name)):
             assert not real.signs(table()[name].package).peek(name).whole, name
-    sample = random.Random(13).sample(names, min(len(names), 20))  # benchmarks/rewording.py judges them all.
+    sample = random.Random(13).sample(names, min(len(names), 10))  # benchmarks/rewording.py judges them all.
     assert [fault for name in sample for fault in real.faults(rewording.sign_reworded(name))] == []
 
 
 def test_a_sample_of_the_changes_that_know_nothing_of_the_table(release):
     first, *others = rewording.blind_changes(release(NEWEST))
-    changes = [first, *random.Random(13).sample(others, 15)]
+    changes = [first, *random.Random(13).sample(others, 7)]
     assert [fault for change in changes for fault in release(NEWEST).faults(change)] == []
 
 

@@ -86,12 +86,23 @@ def vllm_site(version):
     return vllm_python(version).parents[1] / f"lib/python{PYTHON_VERSION}/site-packages"
 
 
-def changed_install(name, version, change):
-    """A copy of a stock install, made of hard links, after `change(python)`."""
+def copy_install(version, folder):
+    """Made of hard links. It takes the stock install's bytecode along, which spares compiling torch again."""
     stock = vllm_python(version).parents[1]
+    run("cp", "-al", stock, folder)
+    compiled, copy = (ROOT / "bytecode" / each.relative_to("/") for each in (stock, folder))
+    for file in compiled.rglob("*.pyc"):
+        target = copy / file.relative_to(compiled)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        target.hardlink_to(file)
+
+
+def changed_install(name, version, change):
+    """A copy of a stock install, after `change(python)`."""
 
     def make(folder):
-        run("cp", "-al", stock, folder)
+        copy_install(version, folder)
         (folder / ".complete").unlink()
         change(folder / "bin/python")
 
