@@ -48,13 +48,13 @@ def test_each_sign_reworded_in_turn(release, version):
     for name in names:
         with real.changed(rewording.sign_reworded(name)):
             assert not real.signs(table()[name].package).peek(name).whole, name
-    sample = random.Random(13).sample(names, min(len(names), 10))  # benchmarks/rewording.py judges them all.
+    sample = random.Random(13).sample(names, min(len(names), 20))  # benchmarks/rewording.py judges them all.
     assert [fault for name in sample for fault in real.faults(rewording.sign_reworded(name))] == []
 
 
 def test_a_sample_of_the_changes_that_know_nothing_of_the_table(release):
     first, *others = rewording.blind_changes(release(NEWEST))
-    changes = [first, *random.Random(13).sample(others, 7)]
+    changes = [first, *random.Random(13).sample(others, 15)]
     assert [fault for change in changes for fault in release(NEWEST).faults(change)] == []
 
 
