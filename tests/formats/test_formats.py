@@ -86,6 +86,15 @@ def test_only_a_slow_disk_is_asked_to_fetch_headers_ahead(tmp_path, monkeypatch,
     assert len(asked) == fetched_ahead
 
 
+def test_a_sample_of_containers_stands_for_all_and_without_one_each_is_read(tmp_path):
+    code = libraries.container("80 90") * 301 + libraries.container("90a") + libraries.container("80 90") * 100
+    (tmp_path / "code").write_bytes(code)
+    with BinaryFile(str(tmp_path / "code")) as file:
+        sampled, whole = (fatbin.containers(file, Section(0, len(code)), *sample) for sample in ([32], []))
+    assert sampled == [[("80", None), ("90", None)]] * 402
+    assert whole[301] == [("90a", None)]
+
+
 @pytest.mark.parametrize("offset", [2**19 - 9, 2**19 - 3, 2**19])
 def test_a_search_finds_a_match_once_across_chunks(tmp_path, offset):
     data = bytes(offset) + b"abcdef" + bytes(100)

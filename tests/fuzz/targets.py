@@ -48,7 +48,7 @@ def elf(data):
     read_library("_C", path, with_flags=True)
     with contextlib.suppress(FormatError), BinaryFile(path) as file:
         library = Dynamic(file)
-        library.needed_versions(), library.defined_versions(), library.undefined(set()), library.may_define("text")
+        library.needed_versions(), library.defined_versions, library.undefined(set()), library.may_define("text")
 
 
 def pe(data):

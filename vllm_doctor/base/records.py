@@ -16,6 +16,7 @@ class _WithFields:
     _fields: ClassVar[tuple[str, ...]] = ()
     _field_defaults: ClassVar[dict[str, Any]] = {}
     _in_order: ClassVar[dict[str, Any]]
+    _defaults: ClassVar[tuple[Any, ...]]
     _required: ClassVar[set[str]]
 
     def __init_subclass__(cls) -> None:
@@ -23,6 +24,7 @@ class _WithFields:
         cls._fields += tuple(own)
         cls._field_defaults = cls._field_defaults | {name: vars(cls)[name] for name in own if name in vars(cls)}
         cls._in_order = dict.fromkeys(cls._fields) | cls._field_defaults
+        cls._defaults = (*cls._in_order.values(),)
         cls._required = {*cls._fields} - cls._field_defaults.keys()
 
     @classmethod
@@ -56,8 +58,9 @@ class _Record(_WithFields, tuple[Any, ...]):
             setattr(cls, name, property(operator.itemgetter(index)))
 
     def __new__(cls, /, *values: Any, **named: Any) -> "_Record":
-        is_whole = len(values) == len(cls._fields) and not named
-        return tuple.__new__(cls, values if is_whole else cls._with_defaults(values, named).values())
+        if named or not len(cls._required) <= len(values) <= len(cls._fields):
+            return tuple.__new__(cls, cls._with_defaults(values, named).values())
+        return tuple.__new__(cls, values + cls._defaults[len(values) :])
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return (*self,)

@@ -63,7 +63,7 @@ def record(signs: Signs) -> dict[str, Any]:
 
 def model_types(signs: Signs) -> dict[str, str]:
     """Of Transformers: the stem of each type's classes, and the ways in which they take vLLM's attention."""
-    stems = re.findall(r'"([\w.-]+)"[,:]\s*"(\w+)Config"', signs.peek("model-types").source)
+    stems = re.findall(r'"([\w.-]+)"[,:]\s*"(\w+)Config"', signs.text_of("model-types"))
     source = Transformers(signs.tree.folder)
     return dict(lean({name: " ".join([stem, *_ways(source.modeling(name), signs)]) for name, stem in stems}))
 

@@ -74,7 +74,10 @@ class Source(Record):
 
 
 class KernelGroup(Record):
-    """Compiled source files of one library that were built for the same targets, such as `90a`."""
+    """Compiled source files of one library that were built for the same targets, such as `90a`.
+
+    For torch, `files` is estimated from a sample.
+    """
 
     files: int
     machine_code: tuple[str, ...]

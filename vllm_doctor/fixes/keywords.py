@@ -11,7 +11,7 @@ from ..contract import Fix, Result, Setting, Snapshot, if_known
 from ..facts import Launch, Settings, field_of
 
 _SHORT_FLAGS = {"-tp": "--tensor-parallel-size", "-pp": "--pipeline-parallel-size", "-dp": "--data-parallel-size"}
-_FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z0-9-]*[a-z0-9]|-[tpd]p\b)(?: (\d+(?:\.\d+)?)\b)?")
+_FLAG = r"(?<![\w-])(--[a-z][a-z0-9-]*[a-z0-9]|-[tpd]p\b)(?: (\d+(?:\.\d+)?)\b)?"
 
 
 def in_launch_syntax(facts: Snapshot, result: Result) -> Result:
@@ -37,10 +37,10 @@ def with_keywords(result: Result, launch: Launch) -> Result:
         first = re.match(r"--(?:no-)?([\w-]+)", command or "")
         if command and first and (isinstance(command, Setting) or field_of(first[1]) in names):
             command = Setting(_as_keywords(command))
-        return replace(fix, text=_FLAG.sub(keyword, fix.text), command=command)
+        return replace(fix, text=re.sub(_FLAG, keyword, fix.text), command=command)
 
     # The rest of the evidence may quote vLLM, and stays as it is.
-    return replace(result, summary=_FLAG.sub(keyword, result.summary), fixes=tuple(map(fix_of, result.fixes)))
+    return replace(result, summary=re.sub(_FLAG, keyword, result.summary), fixes=tuple(map(fix_of, result.fixes)))
 
 
 def _as_keywords(flags: str) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 
 from ..base.records import Record
 from . import elf
@@ -11,7 +11,7 @@ from .binary import BinaryFile, FormatError
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 14, 15, 29
 _GNU_HASH, _VERSYM, _VERDEF, _VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
 _SYMBOL, _HASH_HEADER = struct.Struct("<IBxH16x"), struct.Struct("<III4x")
-_NEED, _NEED_AUX, _DEFINITION = struct.Struct("<2xHIII"), struct.Struct("<4xHHII"), struct.Struct("<12xII")
+_NEED, _NEED_AUX, _DEFINITION = struct.Struct("<2xHIII"), struct.Struct("<IHHII"), struct.Struct("<8xI4xI")
 _WORD, _OLD_HASH_HEADER = struct.Struct("<I"), struct.Struct("<II")
 _WEAK_VERSION, _GLOBAL = 2, 1
 _MAX_ENTRIES, _MAX_TEXT = 1000, 2**13
@@ -76,18 +76,20 @@ class Dynamic:
                 return
             start += record[-1]
 
-    def needed_versions(self) -> dict[int, Version]:
-        """By the number that symbols refer to them with."""
+    def needed_versions(self, met: Callable[[str], Container[int]] = lambda library: ()) -> dict[int, Version]:
+        """By the number that symbols refer to them with. `met` gives the hashes of a library's to leave out."""
         versions = {}
         for start, (_, file, first, _) in self._chain(self._table(_VERNEED), _NEED):
-            library = self._string(file)
-            for _, (flags, number, name, _) in self._chain(start + first, _NEED_AUX):
-                versions[number] = Version(library, self._string(name), bool(flags & _WEAK_VERSION))
+            left_out = met(library := self._string(file))
+            for _, (name_hash, flags, number, name, _) in self._chain(start + first, _NEED_AUX):
+                if name_hash not in left_out:
+                    versions[number] = Version(library, self._string(name), bool(flags & _WEAK_VERSION))
         return versions
 
-    def defined_versions(self) -> set[str]:
-        records = self._chain(self._table(_VERDEF), _DEFINITION)
-        return {self._string(self._file.unpack(_WORD, start + first)[0]) for start, (first, _) in records}
+    @functools.cached_property
+    def defined_versions(self) -> set[int]:
+        """The hashes of their names, which the loader too compares first."""
+        return {name_hash for _, (name_hash, _) in self._chain(self._table(_VERDEF), _DEFINITION)}
 
     def undefined(self, skipped_versions: set[int]) -> list[str]:
         """The symbols that it cannot load without. With GNU's hash table, they come before the hashed ones."""

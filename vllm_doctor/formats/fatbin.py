@@ -37,8 +37,8 @@ def section_of(library: SharedObject) -> Section | None:
     return sections.get(".nv_fatbin") or sections.get(".nv_fatb")
 
 
-def containers(file: BinaryFile, section: Section) -> list[list[Entry]]:
-    """Each container's entries.
+def containers(file: BinaryFile, section: Section, sample: int = MAX_ENTRIES) -> list[list[Entry]]:
+    """Each container's entries. Of many more than `sample`, about that many are read, and stand for their neighbours.
 
     A header tells where the next one is, so one container is a chain of dependent reads. All chains advance in step,
     which lets a cold disk fetch their next headers at the same time. From the page cache, asking for that would cost
@@ -47,8 +47,9 @@ def containers(file: BinaryFile, section: Section) -> list[list[Entry]]:
     began = time.perf_counter()
     extents, budget = _extents(file, section)
     is_cold = time.perf_counter() - began > len(extents) * _SLOW_READ
-    chains = [(start, stop, list[Entry]()) for start, stop in extents]
-    found = [entries for _, _, entries in chains]
+    step = max(1, len(extents) // sample)
+    chains = [(start, stop, list[Entry]()) for start, stop in extents[::step]]
+    found = [chains[index // step][2] for index in range(len(extents))]
     while chains := [chain for chain in chains if chain[0] < chain[1]]:
         budget = _spend(budget, len(chains))
         if is_cold:

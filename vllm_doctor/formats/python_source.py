@@ -62,8 +62,9 @@ def field_names(source: str, name: str) -> list[str]:
 
 def string_constant(source: str, name: str) -> str | None:
     """The string literal that a top-level line assigns to `name`."""
-    assigned = re.finditer(r"""(?m)^(\w+) *(?::[^=\n]*)?=(?: *\w+ *=)* *["']([^"'\n]*)["']""", source)
-    return next((match[2] for match in assigned if match[1] == name), None)
+    assigns = re.compile(r""" *(?::[^=\n]*)?=(?: *\w+ *=)* *["']([^"'\n]*)["']""")
+    starts = (at + len(name) for at in _places(source, name) if source[at - 1 : at] in ("", "\n"))
+    return next((match[1] for at in starts if (match := assigns.match(source, at))), None)
 
 
 def bracketed(source: str, start: int) -> str:

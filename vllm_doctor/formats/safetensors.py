@@ -69,14 +69,14 @@ class Safetensors:
 
 def _parsed(text: bytes) -> tuple[list[Tensor], int]:
     """The tensors, and where the last one ends."""
+    tensors, ends = [], []
     try:
         header = json.loads(text)
         header.pop("__metadata__", None)
-        spans = {name: [int(offset) for offset in entry["data_offsets"]] for name, entry in header.items()}
-        tensors = [
-            Tensor(name, str(header[name]["dtype"]), end - start, [*header[name].get("shape", ())])
-            for name, (start, end) in spans.items()
-        ]
+        for name, entry in header.items():
+            start, end = map(int, entry["data_offsets"])
+            tensors.append(Tensor(name, str(entry["dtype"]), end - start, [*entry.get("shape", ())]))
+            ends.append(end)
     except (ValueError, TypeError, KeyError, RecursionError, OverflowError):
         raise FormatError("has a damaged header") from None
-    return tensors, max((span[1] for span in spans.values()), default=0)
+    return tensors, max(ends, default=0)

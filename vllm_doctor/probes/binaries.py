@@ -13,6 +13,8 @@ from .context import Context
 
 # Every `import torch` loads these.
 _TORCH_LIBRARIES = ("torch_cuda", "torch_python", "torch_cpu", "torch", "torch_global_deps", "c10", "c10_cuda")
+# torch builds each of its 500 source files for one list of GPUs, and only that list is judged.
+_TORCH_SAMPLE = 32
 _ARCH_LIST = re.compile(rb"sm_\d{2,3}[af]?(?: (?:sm|compute)_\d{2,3}[af]?){0,60}\0")
 # GCC records its flags in the debugging information, which vLLM's CPU builds keep.
 _PRODUCER = re.compile(rb"GNU C\+\+[^\0]{0,1000}\0")
@@ -28,7 +30,7 @@ def binaries(context: Context) -> Binaries:
     for_cpu = bool(install.vllm and install.vllm.target == "cpu")
     cache = context.cache
     return Binaries(
-        torch=tuple(read_library(name, path, False, cache) for name, path in torch_files.items()),
+        torch=tuple(read_library(name, path, False, cache, _TORCH_SAMPLE) for name, path in torch_files.items()),
         vllm=tuple(
             read_library(name, path, for_cpu and name.startswith("_C"), cache) for name, path in extensions.items()
         ),
@@ -47,11 +49,13 @@ def _torch_files(folder: str, prefix: str) -> dict[str, str]:
     return found
 
 
-def read_library(name: str, path: str, with_flags: bool = False, cache: Cache | None = None) -> Library:
+def read_library(
+    name: str, path: str, with_flags: bool = False, cache: Cache | None = None, sample: int = fatbin.MAX_ENTRIES
+) -> Library:
     try:
         with BinaryFile(path) as file:
-            key = ("library", name, path, str(with_flags), fingerprint(file))
-            return (cache or Cache()).remember(Library, key, lambda: _library(name, path, file, with_flags))
+            key = ("library", name, path, str(with_flags), str(sample), fingerprint(file))
+            return (cache or Cache()).remember(Library, key, lambda: _library(name, path, file, with_flags, sample))
     except Truncated as error:
         return Library(name, path, "truncated", str(error))
     except WrongFormat as error:
@@ -62,7 +66,7 @@ def read_library(name: str, path: str, with_flags: bool = False, cache: Cache | 
         return Library(name, path, "unreadable", error.strerror or str(error))
 
 
-def _library(name: str, path: str, file: BinaryFile, with_flags: bool) -> Library:
+def _library(name: str, path: str, file: BinaryFile, with_flags: bool, sample: int) -> Library:
     library = shared_object.read(file)
     cudart = re.search(r"cudart(?:\.so\.|64_)(\d\d)", " ".join(library.needed).lower())
     return Library(
@@ -70,16 +74,16 @@ def _library(name: str, path: str, file: BinaryFile, with_flags: bool) -> Librar
         path,
         machine=library.machine,
         cudart_major=int(cudart[1]) if cudart else None,
-        kernels=_kernels(file, library),
+        kernels=_kernels(file, library, sample),
         compiler_flags=_compiler_flags(file, library) if with_flags else None,
     )
 
 
-def _kernels(file: BinaryFile, library: SharedObject) -> tuple[KernelGroup, ...] | None:
+def _kernels(file: BinaryFile, library: SharedObject, sample: int) -> tuple[KernelGroup, ...] | None:
     if library.sections is None:
         return None
     section = fatbin.section_of(library)
-    counts = Counter(frozenset(entries) for entries in fatbin.containers(file, section) if entries) if section else {}
+    counts = Counter(map(frozenset, filter(None, fatbin.containers(file, section, sample)))) if section else {}
     return tuple(
         KernelGroup(
             files,

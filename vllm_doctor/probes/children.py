@@ -9,9 +9,9 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ..base.deadline import Deadline, Overdue, Task
+from ..base.records import Record
 from ..contract import ProbeBroke
 from .forks import forks_held_back
 from .signals import cleaned_up_by
@@ -20,7 +20,7 @@ _KEPT_OUTPUT = 2**20
 _EXIT_WAIT = 0.2
 
 
-class Finished(NamedTuple):
+class Finished(Record):
     """`status` is None for a child that had to be killed at the deadline."""
 
     output: str

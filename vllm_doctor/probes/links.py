@@ -1,7 +1,6 @@
 """Whether `import torch`, and then each of vLLM's extensions, would load."""
 
 import contextlib
-import functools
 import itertools
 import os
 import re
@@ -75,7 +74,6 @@ class _Import:
     def __init__(self, context: Context, loader: Loader, torch: str) -> None:
         self._context, self._loader, self._torch = context, loader, torch
         self._python = context.facts.interpreter
-        self._defined_versions = functools.cache(lambda library: library.dynamic.defined_versions())
         # The program, and then the other libraries whose symbols every extension sees.
         self._everywhere: list[Loaded] = []
         # NVIDIA's libraries as pip installs them, in the order in which torch looks.
@@ -176,19 +174,9 @@ class _Import:
             if found is None and not name.startswith(_DRIVER_LIBRARIES):
                 yield self._fault(root, "library", [name], library, None)
         key = ["versions", library.fingerprint, *(each.fingerprint if each else "" for each in library.needs.values())]
-        lacking = self._context.cache.remember(dict, key, lambda: self._lacking_versions(library))
+        lacking = self._context.cache.remember(dict, key, lambda: _lacking_versions(library))
         for name, names in lacking.items():
             yield self._fault(root, "version", names, library, library.needs[name])
-
-    def _lacking_versions(self, library: Loaded) -> dict[str, list[str]]:
-        """By the name of the library that should have them."""
-        lacking: dict[str, list[str]] = {}
-        for version in library.dynamic.needed_versions().values():
-            provider = library.needs.get(version.library)
-            defined = self._defined_versions(provider) if provider else ()
-            if defined and not version.weak and version.name not in defined:
-                lacking.setdefault(version.library, []).append(version.name)
-        return lacking
 
     def _suspects(self, root: str, libraries: list[Loaded]) -> Iterator[LinkFault]:
         """torch's own symbols run to thousands, so only those who use a library that it did not come with are read."""
@@ -226,6 +214,20 @@ class _Import:
 def _has_twin(packages: Packages, path: str) -> bool:
     """nvidia-nccl-cu12 and nvidia-nccl-cu13 write the same files, so the later one wins unseen."""
     return any(f"/nvidia/{name}/" in path for name in packages.twins)
+
+
+def _lacking_versions(library: Loaded) -> dict[str, list[str]]:
+    """By the name of the library that should have them."""
+
+    def defined_by(name: str) -> set[int]:
+        provider = library.needs.get(name)
+        return provider.dynamic.defined_versions if provider else set()
+
+    lacking: dict[str, list[str]] = {}
+    for version in library.dynamic.needed_versions(defined_by).values():
+        if defined_by(version.library) and not version.weak:
+            lacking.setdefault(version.library, []).append(version.name)
+    return lacking
 
 
 def _missing_symbols(library: Loaded, providers: list[Loaded]) -> tuple[str, ...]:

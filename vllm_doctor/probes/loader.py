@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+from collections.abc import Iterator
 
 from ..formats.binary import BinaryFile, FormatError
 from ..formats.elf_dynamic import Dynamic
@@ -21,19 +22,27 @@ class Loaded:
         self.dynamic, self.fingerprint = Dynamic(file), fingerprint(file)
         self.needs: dict[str, Loaded | None] = {}
 
-    def folders(self, search_path: str | None) -> list[str]:
-        origin = os.path.dirname(self.path)
-        return [re.sub(r"\$\{?ORIGIN\}?", lambda _: origin, entry) for entry in (search_path or "").split(":") if entry]
+    def _folders(self, search_path: str | None) -> list[str]:
+        origin, entries = os.path.dirname(self.path), filter(None, (search_path or "").split(":"))
+        folders = (entry.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", origin) for entry in entries)
+        return [*filter(os.path.isdir, folders)]
+
+    @functools.cached_property
+    def runpath(self) -> list[str]:
+        return self._folders(self.dynamic.runpath)
 
     @functools.cached_property
     def inherited_rpath(self) -> list[str]:
-        own = [] if self.dynamic.runpath else self.folders(self.dynamic.rpath)
-        return [*filter(os.path.isdir, own), *(self.parent.inherited_rpath if self.parent else ())]
+        own = [] if self.dynamic.runpath else self._folders(self.dynamic.rpath)
+        return [*own, *(self.parent.inherited_rpath if self.parent else ())]
 
     def closure(self) -> list["Loaded"]:
-        found = [self]
+        found, seen = [self], {self}
         for library in found:
-            found += [needed for needed in dict.fromkeys(library.needs.values()) if needed and needed not in found]
+            for needed in library.needs.values():
+                if needed and needed not in seen:
+                    found.append(needed)
+                    seen.add(needed)
         return found
 
 
@@ -80,12 +89,11 @@ class Loader(contextlib.ExitStack):
             self.by_name.setdefault(library.dynamic.soname or name, library)
         return library
 
-    def _candidates(self, name: str, parent: Loaded | None) -> list[str]:
-        runpath = parent.folders(parent.dynamic.runpath) if parent else []
+    def _candidates(self, name: str, parent: Loaded | None) -> Iterator[str]:
         rpath = parent.inherited_rpath if parent and not parent.dynamic.runpath else []
-        first = [f"{folder}/{name}" for folder in (*rpath, *self._library_path, *runpath)]
-        last = [f"{folder}/{name}" for folder in self._system_folders]
-        return [*first, *self._ld_cache.paths(name), *last]
+        yield from (f"{folder}/{name}" for folder in (*rpath, *self._library_path, *(parent.runpath if parent else ())))
+        yield from self._ld_cache.paths(name)
+        yield from (f"{folder}/{name}" for folder in self._system_folders)
 
     def _open(self, path: str, parent: Loaded | None) -> Loaded | None:
         if path not in self._by_path:

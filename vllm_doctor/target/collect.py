@@ -14,6 +14,8 @@ from ..probes.context import Context, Subject
 
 # These only read files, so they run whatever checks are chosen.
 _ALWAYS = ("host", "interpreter", "launch", "install", "source", "binaries", "driver_files")
+# Their children work while the files are read.
+_WITH_A_CHILD = ("driver", "toolkit")
 _PATIENCE = 0.15
 
 
@@ -23,8 +25,8 @@ def collect(probes: Mapping[str, Probe], wanted: Iterable[str], subject: Subject
     with running.context.children.ended_afterwards():
         cache.load(deadline)
         interpreter = running.start("interpreter")
-        if "driver" in names:  # Its child works while the files are read.
-            running.start("driver")
+        for name in filter(names.__contains__, _WITH_A_CHILD):
+            running.start(name)
         # Nearly all the others need this one, which may take a child.
         interpreter.ends_within(deadline.left / 10)
         running.run_in_turn(names)

@@ -24,6 +24,7 @@ from ..facts.snapshot import Snapshot
 from ..formats.binary import BinaryFile
 from ..formats.elf_dynamic import Dynamic
 from ..predict.build import role
+from ..probes.binaries import read_library
 from ..probes.context import Subject
 from ..probes.flashinfer import cuda_floors
 from ..probes.model.architectures import Architectures
@@ -128,14 +129,17 @@ def _torch(index: Index, wheel: Wheel, machine: str, known: Sequence[Build]) -> 
     with index.unpacked(wheel, _TORCH_FILES) as site:
         facts, triton = _facts(site, machine, "torch"), requirements(site, machine).get("triton")
         ptxas = _ptxas_version(site / "torch/bin/ptxas")
+        # The probe reads a sample of torch's code, and a record is to be exact.
+        with_code = [read_library(each.name, each.path) for each in facts.binaries.torch if each.kernels]
     if triton:
         with index.unpacked(index.newest(triton, machine)[-1], "triton/backends/nvidia/bin/ptxas.*") as site:
             tools = site / "triton/backends/nvidia/bin"
             ptxas = _ptxas_version(tools / "ptxas-blackwell") or ptxas or _ptxas_version(tools / "ptxas")
     assert facts.install.torch
-    with_code = tuple(_portable(library) for library in facts.binaries.torch if library.kernels)
     torch = facts.install.torch
-    return _Torch(torch.version or "", torch.cuda, facts.binaries._replace(torch=with_code), ptxas)
+    return _Torch(
+        torch.version or "", torch.cuda, facts.binaries._replace(torch=tuple(map(_portable, with_code))), ptxas
+    )
 
 
 def _ptxas_version(path: Path) -> Version | None:

@@ -94,7 +94,8 @@ def _finding(facts: Snapshot, gpu: VisibleGpu, blocked: list[_Blocked]) -> Findi
 
 def _evidence(item: _Blocked, gpu: VisibleGpu) -> str:
     total = sum(group.files for group in kernels.groups(item.library))
-    share = f"all {total}" if item.files == total else f"{item.files} of {total}"
+    about = "about " if item.role == "torch" else ""
+    share = f"all {total}" if item.files == total else f"{about}{item.files} of {total}"
     return (
         f"{item.library.name}: {share} kernel files have no machine code for {versions.sm(gpu.capability)}, only "
         f"PTX {versions.dotted(item.isa)} (CUDA {versions.dotted(cuda_for_ptx(item.isa))})."

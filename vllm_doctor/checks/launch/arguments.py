@@ -19,7 +19,7 @@ from ._conflicts import conflicts
 _EXTENSIBLE = ("unknown-flag", "unknown-name")
 # What a script can add to.
 _REGISTERED = ("kv_cache_dtype", "load_format", "connector", "reasoning_parser")
-_OTHER_DEVICES = re.compile(r"ROCM|AITER|XPU|IPEX|PALLAS|^CPU|CUSTOM|NO_ATTENTION")
+_OTHER_DEVICES = r"ROCM|AITER|XPU|IPEX|PALLAS|^CPU|CUSTOM|NO_ATTENTION"
 _NO_PARSER = ("reasoning_parser", "none")
 
 
@@ -118,7 +118,7 @@ def _unknown_names(facts: Snapshot) -> Iterator[ArgumentFault]:
         flag, value = flag_of(field), str(given.get(field) or "")
         is_heard = flag in facts.source.flags if field in backends else (field, value.lower()) != _NO_PARSER
         if is_heard and value and names and value not in names and UNKNOWN not in value:
-            usable = [name for name in names if not (field in backends and _OTHER_DEVICES.search(name))]
+            usable = [name for name in names if not (field in backends and re.search(_OTHER_DEVICES, name))]
             near = meant(value, usable)
             if near and field in backends and not _may_serve(facts, near, is_encoder=field != "attention_backend"):
                 near = None

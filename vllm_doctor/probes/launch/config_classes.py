@@ -41,9 +41,7 @@ class JsonFlags(Table[str]):
     topic, kind = "json-flags", str
 
     def _declared(self) -> dict[str, str]:
-        return dict(
-            reversed(re.findall(rf"\n    (\w+): [^=\n]*?\b({_CLASS})\b", self.signs.peek("engine-fields").source))
-        )
+        return dict(reversed(re.findall(rf"\n    (\w+): [^=\n]*?\b({_CLASS})\b", self.signs.text_of("engine-fields"))))
 
     def read_names(self) -> list[str]:
         return [*self._declared()]

@@ -14,6 +14,7 @@ _WITHOUT_FLAG = ("model_weights", "enable_mm_processor_stats", "quantization_con
 # The other classes are built, and test their bounds, only if their feature is on.
 _ALWAYS_BUILT = ("ModelConfig", "CacheConfig", "ParallelConfig", "SchedulerConfig", "UVAOffloadConfig")
 _TYPES: dict[str, Value] = {"int": "int", "float": "float", "human_readable_int": "size", "json.loads": "json"}
+_NAME = re.compile(r"[\w-]+")
 _NARGS: dict[object, Shape] = {"?": "optional", "+": "many"}
 
 
@@ -33,17 +34,15 @@ class DeclaredFlags(Table[Flag]):
 
     def __init__(self, signs: Signs) -> None:
         super().__init__(signs)
-        peek = signs.peek
-        self._engine, self._server = peek("engine-flags").source, peek("server-fields").source
-        self._source = f"{self._engine}\n{peek('server-flags').source}"
+        server = signs.peek("server-fields")
+        self._engine, self._server = signs.text_of("engine-flags"), server.source
+        self._source = f"{self._engine}\n{signs.text_of('server-flags')}"
         declarations = re.finditer(table()["engine-flags"].pattern, self._source)
-        self._calls = {name: match.start() for match in declarations for name in strings(match[1])}
+        self._calls = {name: match.start() for match in declarations for name in _NAME.findall(match[1])}
         self._server_fields = {
-            flag_of(field): class_name
-            for class_name in peek("server-fields").matches
-            for field in field_names(self._server, class_name)
+            flag_of(field): name for name in server.matches for field in field_names(self._server, name)
         }
-        self._in_loop = peek("flags-in-a-loop").matches
+        self._in_loop = signs.peek("flags-in-a-loop").matches
 
     def read_names(self) -> list[str]:
         names = [*self._calls, *self._server_fields]

@@ -31,11 +31,11 @@ class Keywords(Table[bool]):
 
     @functools.cached_property
     def _declared(self) -> list[str]:
-        engine, own = self.signs.peek("engine-fields").source, self.signs.peek("llm-keywords").matches
+        engine, own = self.signs.text_of("engine-fields"), self.signs.peek("llm-keywords").matches
         return [*field_names(engine, "EngineArgs"), *field_names(engine, "AsyncEngineArgs"), *own]
 
     def read_names(self) -> list[str]:
-        return [*self._declared, *re.findall(r'"(\w+)"', self.signs.peek("llm-keywords").source)]
+        return [*self._declared, *re.findall(r'"(\w+)"', self.signs.text_of("llm-keywords"))]
 
     def read(self, name: str) -> bool:
         return name in self._declared

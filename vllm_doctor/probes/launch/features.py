@@ -18,7 +18,7 @@ from .values import as_data, field_in
 
 _CLASS_ARGUMENTS = ("logits_processors", "scheduler_cls", "worker_cls", "worker_extension_cls", "middleware")
 _TLS_FILES = ("ssl_keyfile", "ssl_certfile", "ssl_ca_certs")
-_QUALIFIED_NAME = re.compile(r"([A-Za-z_]\w{0,99}(?:\.\w{1,99}){0,20})(?:\.\w{1,200}|:[\w.]{1,200})")
+_QUALIFIED_NAME = r"([A-Za-z_]\w{0,99}(?:\.\w{1,99}){0,20})(?:\.\w{1,200}|:[\w.]{1,200})"
 
 
 class _Need(Record):
@@ -126,10 +126,10 @@ def _named_modules(values: Mapping[str, Any]) -> dict[str, str]:
     for field in _CLASS_ARGUMENTS:
         given = values.get(field) if field != "middleware" or not values.get("headless") else None
         for text in given[:16] if isinstance(given, list) else [given]:
-            if isinstance(text, str) and (match := _QUALIFIED_NAME.fullmatch(text)):
+            if isinstance(text, str) and (match := re.fullmatch(_QUALIFIED_NAME, text)):
                 named[match[1]] = flag_of(field)
     for transfer in connectors(_transfer(values)):
-        if match := _QUALIFIED_NAME.fullmatch(f"{field_in(transfer, 'kv_connector_module_path') or ''}.Connector"):
+        if match := re.fullmatch(_QUALIFIED_NAME, f"{field_in(transfer, 'kv_connector_module_path') or ''}.Connector"):
             named[match[1]] = "kv_connector_module_path"
     return named
 

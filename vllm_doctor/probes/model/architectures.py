@@ -28,7 +28,7 @@ class Entry(Record):
 class Architectures:
     def __init__(self, signs: Signs) -> None:
         self._signs, self._tree = signs, signs.tree
-        source, pattern = signs.peek("architectures").source, table()["architectures"].pattern
+        source, pattern = signs.text_of("architectures"), table()["architectures"].pattern
         self.entries: dict[str, Entry] = {}
         self._is_spread = is_extended(self._tree.read(*table()["architectures"].files), "_VLLM_MODELS")
         for group in signs.peek("model-groups").matches:

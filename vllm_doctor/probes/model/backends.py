@@ -59,7 +59,7 @@ def _is_latent(context: Context) -> bool | None:
 
 def _backend(context: Context, name: str, is_latent: bool | None) -> Backend:
     signs, config = context.vllm_signs, config_if_known(context.facts)
-    entry = re.search(rf'\n    {name} = \(?((?:\s*"[\w.]+")+)', signs.peek("attention-backends").source)
+    entry = re.search(rf'\n    {name} = \(?((?:\s*"[\w.]+")+)', signs.text_of("attention-backends"))
     module, _, class_name = re.sub(r'[\s"]', "", entry[1] if entry else "").removeprefix("vllm.").rpartition(".")
     bodies = class_and_bases(signs.tree.read, "vllm", f"{module.replace('.', '/')}.py", class_name) if module else []
     if (

@@ -13,9 +13,8 @@ from ..launch.values import as_data
 from ..source.signs import Signs
 from .config import overridden, quantization_part, read_config, text_part
 from .layer_sizes import with_largest_item
-from .parameters import derived_footprint, ties_head
 from .parts import Layout
-from .section import Section
+from .section import Section, ties_head
 from .transformers_source import ConfigClass, Transformers, transformers_of
 
 CONFIG = "config.json"
@@ -77,11 +76,14 @@ def with_config(
     if (encoder := config.layer_sizes.encoder) and _PROCESSOR in names:
         encoder = with_largest_item(encoder, Section(side_file(_PROCESSOR)))
         config = config._replace(layer_sizes=config.layer_sizes._replace(encoder=encoder))
-    return Configured(
-        model._replace(config=config),
-        Layout(config.layers, ties_head(top, text), config.quantization is not None),
-        lambda: derived_footprint(top, text, config, quantization_part(top, text, side_quantization)),
-    )
+
+    def derive_footprint() -> Footprint | None:
+        from .parameters import derived_footprint
+
+        return derived_footprint(top, text, config, quantization_part(top, text, side_quantization))
+
+    layout = Layout(config.layers, ties_head(top, text), config.quantization is not None)
+    return Configured(model._replace(config=config), layout, derive_footprint)
 
 
 def lacks_mistral_config(context: Context, names: list[str]) -> bool:

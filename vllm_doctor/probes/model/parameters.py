@@ -11,7 +11,7 @@ from ...facts import Config, Footprint, Portion
 from .layer_sizes import DENSE, ROUTED, dense_size, feed_forward_kinds, shared_size
 from .layers import FULL, STATE, WINDOW, layer_kinds, state_sizes
 from .packing import Packing
-from .section import Section
+from .section import Section, ties_head
 
 # benchmarks/layouts.py measures the first. Of a plain decoder we know every tensor.
 _DOUBT, _DOUBT_OF_SPARSE_LAYERS, _DOUBT_OF_ODD_LAYERS = 0.01, 0.05, 0.6
@@ -92,13 +92,6 @@ def _of_predictor(matrix: _Matrix, text: Section, config: Config) -> _Matrix:
     own = text.count("dspark_n_routed_experts") if matrix.part == "experts" else None
     numbers = matrix.numbers * own // config.layer_sizes.experts if own else matrix.numbers
     return _Matrix("predictor", matrix.module, numbers)
-
-
-def ties_head(top: Section, text: Section) -> bool:
-    """Where neither the file nor a class tells, a whole model follows Transformers' default, which is true."""
-    said = [part.values.get("tie_word_embeddings") for part in (text, top)]
-    default = text.get("tie_word_embeddings")
-    return True in said or (False not in said and bool(text is top if default is None else default))
 
 
 def _mixer(text: Section, config: Config, kind: str, index: int) -> Iterator[_Matrix]:

@@ -15,7 +15,7 @@ _REFUSAL = re.compile(r"\n +if \(?((?:\s*(?:or )?(?:self\.)?\w+ is None)+)\s*\)?
 
 def demanded_tokens(signs: Signs, sign: str, name: str) -> list[str] | None:
     """None if it may demand some that we cannot tell. `sign` lists the parsers of its kind."""
-    entry = re.search(rf'\n    "{re.escape(name)}": \((?:\s|#.*)*"(\w+)",(?:\s|#.*)*"(\w+)"', signs.peek(sign).source)
+    entry = re.search(rf'\n    "{re.escape(name)}": \((?:\s|#.*)*"(\w+)",(?:\s|#.*)*"(\w+)"', signs.text_of(sign))
     if entry is None:
         return None
     if name in _KNOWN:

@@ -47,7 +47,8 @@ def part_finder(layout: Layout) -> Callable[[str], str]:
         return next((part for part, pattern in known("model")["parts"].items() if re.search(pattern, name)), "split")
 
     def part_of(name: str) -> str:
-        name = "".join(name.partition(BULK)[:2])
+        if BULK in name:
+            name = name.partition(BULK)[0] + BULK
         layer = _LAYER.search(name)
         part = of_kind(name[: layer.start(1)] + name[layer.end(1) :] if layer else name)
         is_beyond = layer and layout.layers and int(layer[1]) >= layout.layers

@@ -20,14 +20,14 @@ from .weight_files import reads_files
 from .weights import Checkpoint, read_checkpoint
 
 # Such as org/name-GGUF:UD-Q4_K_XL, or org/name-GGUF/name-Q4_K_M.gguf. Source: gguf_utils.py in vllm-gguf-plugin.
-_HUB_GGUF = re.compile(r"\w[\w.-]*/\w[\w.-]*(?::[\w+-]+|/[\w./+-]+\.gguf)")
+_HUB_GGUF = r"\w[\w.-]*/\w[\w.-]*(?::[\w+-]+|/[\w./+-]+\.gguf)"
 
 
 def read(context: Context, name: str) -> Model:
     path = os.path.join(context.cwd, name)
     if reason := _out_of_sight(context, name, path):
         return Model("elsewhere", unread=reason)
-    if _HUB_GGUF.fullmatch(name) and not os.path.exists(path):
+    if not os.path.exists(path) and re.fullmatch(_HUB_GGUF, name):
         return Model("elsewhere", unread="The model is a GGUF file on the hub, which is not read.", is_gguf=True)
     if name and os.path.isdir(path):
         return _from_folders(context, Model("folder", os.path.abspath(path)), [path])

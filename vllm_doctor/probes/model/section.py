@@ -37,3 +37,10 @@ class Section:
 def count_of(value: Any) -> int | None:
     is_count = isinstance(value, int | float) and not isinstance(value, bool) and value >= 1
     return int(min(value, _LARGEST)) if is_count else None
+
+
+def ties_head(top: Section, text: Section) -> bool:
+    """Where neither the file nor a class tells, a whole model follows Transformers' default, which is true."""
+    said = [part.values.get("tie_word_embeddings") for part in (text, top)]
+    default = text.get("tie_word_embeddings")
+    return True in said or (False not in said and bool(text is top if default is None else default))

@@ -46,7 +46,7 @@ class TokenizerFiles:
 
     def _may_have_own_reader(self) -> bool:
         """vLLM picks such a reader by the architecture, for models that come without Transformers' files."""
-        source = self._context.vllm_signs.peek("model-config").source
+        source = self._context.vllm_signs.text_of("model-config")
         return any(f'"{name}"' in source for name in self._config.architectures)
 
     def damage(self) -> Iterator[FileFault]:

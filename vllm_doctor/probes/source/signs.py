@@ -119,7 +119,8 @@ class Signs:
 
     def members(self, fact: str) -> tuple[str, ...]:
         """Of a list such as `engine.refusals`, those whose sign is there."""
-        named = [(name, sign.gives) for name, sign in table().items() if sign.gives.startswith(f"{fact}:")]
+        start = f"{fact}:"
+        named = [(name, sign.gives) for name, sign in table().items() if sign.gives.startswith(start)]
         return tuple(gives.partition(":")[2] for name, gives in named if self.has(name))
 
     def table_of(self, reader: type[Table[T]]) -> Mapping[str, T]:
@@ -132,9 +133,18 @@ class Signs:
 
     def peek(self, name: str) -> Sighting:
         """Notes no loss. A reader that goes by this asks `has` before it concludes that something is missing."""
+        sign, first = table()[name], None
+        for source in filter(None, map(self._source, sign.files)):
+            sighting = _search(sign, _searched_part(sign, source))
+            if sighting.matches:
+                return sighting
+            first = first or sighting
+        return first or Sighting()
+
+    def text_of(self, name: str) -> str:
+        """What the sign searches. Only a choice between places takes the search itself."""
         sign = table()[name]
-        sightings = [_search(sign, source) for source in map(self._source, sign.files) if source]
-        return max(sightings, key=lambda each: bool(each.matches), default=Sighting())
+        return self.peek(name).source if sign.files[1:] else _searched_part(sign, self._source(sign.files[0]))
 
     def miss(self, name: str) -> bool:
         """Takes the sign as not found, and says whether that makes it lost."""
@@ -177,11 +187,13 @@ class Signs:
         return "\n".join(filter(None, map(self.tree.read, self._files(place))))
 
 
-def _search(sign: Sign, source: str) -> Sighting:
+def _searched_part(sign: Sign, source: str) -> str:
     if sign.inside:
         source = next(filter(None, (definition(source, n) or assignment(source, n) for n in sign.inside.split())), "")
-    if sign.until:
-        source = source.partition(sign.until)[0]
+    return source.partition(sign.until)[0] if sign.until else source
+
+
+def _search(sign: Sign, source: str) -> Sighting:
     if sign.text:
         return Sighting(source, [sign.text], True) if sign.text in source else Sighting(source)
     if sign.names:

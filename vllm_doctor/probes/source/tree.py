@@ -7,7 +7,7 @@ from ...formats.text_file import list_folder, read_text
 from ..cache import identity_of
 
 # All that a run reads would take 5 MiB.
-_KEPT_TEXTS = 12
+_KEPT_TEXTS = 16
 
 
 class SourceTree:

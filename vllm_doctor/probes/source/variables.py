@@ -38,7 +38,7 @@ class Variables(Table[Variable]):
     def __init__(self, signs: Signs) -> None:
         super().__init__(signs)
         signs.has("variable-table")
-        pieces = re.split(table()["variable-table"].pattern, signs.peek("variable-table").source.rpartition("}")[0])
+        pieces = re.split(table()["variable-table"].pattern, signs.text_of("variable-table").rpartition("}")[0])
         self._code = dict(zip(pieces[1::2], pieces[2::2], strict=True))
 
     def read_names(self) -> list[str]:
