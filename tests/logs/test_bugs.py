@@ -89,8 +89,38 @@ def test_a_module_that_stands_for_an_object_is_no_fault_of_its_package(statement
 
 
 def test_an_error_that_is_only_raised_again_is_no_refusal():
-    log = traceback([RUNNER], "ValueError: too many odd values to unpack")
+    log = traceback(["vllm/v1/worker/odd.py set_up"], "ValueError: too many odd values to unpack")
     assert [first_of(log.replace("raise error", each))[1].code for each in ("raise result", "raise ValueError(text)")] == ["vllm-bug", "refused"]  # fmt: skip
+
+
+def test_the_running_engines_own_words_are_not_about_a_setting():
+    log = traceback([LOOP, MODEL], "ValueError: The data has shapes that differ")
+    assert first_of(log)[1].code == "vllm-bug"
+    assert first_of(log.replace("The data has", "Prefix caching cannot take"))[1].code == "refused"
+
+
+@pytest.mark.parametrize(
+    ("frame", "error", "verdict", "code"),
+    [
+        ("vllm/v1/worker/odd.py collect", "OverflowError: odd", "CAUSE", "vllm-bug"),
+        ("vllm/v1/core/sched/scheduler.py update", "AssertionError: odd", "CAUSE", "vllm-bug"),
+        ("vllm/v1/worker/utils.py check", "AssertionError: odd", "LIKELY CAUSE", "fault-unproved"),
+        ("vllm/model_executor/models/llama.py __init__", "IndexError: odd", "LIKELY CAUSE", "while-building"),
+    ],
+)
+def test_a_last_frame_alone_shows_a_bug_only_in_inner_code(frame, error, verdict, code):
+    said, result = first_of(traceback([frame], error))
+    assert (said, result.code) == (verdict, code) and "request" not in result.summary
+
+
+def test_a_features_package_needs_no_frame_of_vllm():
+    _, result = first_of(traceback(["xgrammar/grammar.py from_ebnf"], "RuntimeError: odd"))
+    assert result.summary.startswith("xgrammar, which vLLM uses for structured output")
+
+
+def test_a_dependency_is_named_as_the_one_that_uses_vllms_object():
+    log = traceback([MODEL, "transformers/a.py f"], "AttributeError: 'SamplingParams' object has no attribute 'odd'")
+    assert "calls transformers, which uses the attribute odd" in first_of(log)[1].summary
 
 
 def test_source_that_a_report_quotes_was_not_raised():

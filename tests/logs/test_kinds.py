@@ -20,6 +20,7 @@ MODEL, TRAINER, PROFILING = (
     "my_trainer/a.py f",
     "vllm/v1/worker/gpu_model_runner.py profile_run",
 )
+LOOP = "vllm/v1/engine/core.py run_busy_loop"
 NO_CACHE = "export VLLM_DISABLE_COMPILE_CACHE=1"
 NINJA = "subprocess.CalledProcessError: Command '['ninja', '-C', '/c/flashinfer']' returned non-zero exit status 1."
 # The release; the frames; the error; the result; the first command among its fixes.
@@ -94,6 +95,24 @@ CASES = [
     (None, ["my_trainer/a.py update_weights", LOADING], "KeyError: 'layers.0.odd.weight'", "model.weights reload-failed", None),
     (None, ["vllm/entrypoints/openai/tool_parsers/odd.py parse", "json/decoder.py decode"], "json.decoder.JSONDecodeError: Extra data", "model.tokenizer parser-unsuited", PIP + "--upgrade vllm"),
     (None, [], "subprocess.CalledProcessError: Command '['python', '-m', 'vllm.model_executor.models.registry']' died with <Signals.SIGSEGV: 11>.", "install.versions while-importing", PIP + "--upgrade vllm"),
+    (None, [], "AttributeError: 'MistralTokenizer' object has no attribute 'odd'", "model.tokenizer tokenizer-unsuited", "--tokenizer-mode hf"),
+    (None, [], "TypeError: OddImpl.__init__() got an unexpected keyword argument 'layer_idx'", "model.attention no-backend", None),
+    (None, [LOOP, MODEL], "ValueError: Attempted to assign 3 multimodal tokens to 4 placeholders", "model.tokenizer placeholders-differ", PIP + "--upgrade vllm"),
+    (None, [], "RuntimeError: Already borrowed", "model.tokenizer tokenizer-shared", PIP + "--upgrade vllm"),
+    (None, [], "jinja2.exceptions.TemplateSyntaxError: odd", "model.tokenizer template-broken", None),
+    (None, [], "jinja2.exceptions.UndefinedError: odd", "model.tokenizer template-refused", "--chat-template-content-format string"),
+    (None, ["vllm/multimodal/video.py load_bytes"], "AssertionError: odd", "launch.requests media-unreadable", PIP + "--upgrade vllm"),
+    (None, [], "OSError: [Errno 116] Stale file handle", "host.disk file-system-failed", None),
+    (None, [], "FileNotFoundError: [Errno 2] No such file or directory: '/a/<stdin>'", "process.main_guard script-not-a-file", "export VLLM_ENABLE_V1_MULTIPROCESSING=0"),
+    (None, ["vllm/v1/worker/gpu_model_runner.py capture_model", MODEL], "RuntimeError: Triton Error [CUDA]: operation not permitted", "model.kernels capture-failed", "--enforce-eager"),
+    (None, [], "RuntimeError: CUDA Error: invalid argument at /a/csrc/cumem_allocator.cpp:9", "launch.features feature-failed", "unset PYTORCH_CUDA_ALLOC_CONF"),
+    (None, [], "nixl._bindings.nixlBackendError: NIXL_ERR_BACKEND", "launch.features feature-failed", None),
+    (None, [], "AssertionError: collective_rpc should not be called on follower node", "launch.arguments not-headless", "--headless"),
+    (None, [], "RuntimeError: Buffer overflow when allocating memory for batch_prefill_tmp_v with size 9", "model.attention workspace-too-small", "export VLLM_FLASHINFER_WORKSPACE_BUFFER_SIZE=1073741824"),
+    (None, [], "AssertionError: N must be divisible by 64", "model.kernels no-kernel", PIP + "--upgrade vllm"),
+    (None, [], "RuntimeError: Expected all tensors to be on the same device, but found two", "runtime.crash devices-mixed", PIP + "--upgrade vllm"),
+    (None, ["../torch_compile_cache/a/b.py call"], "ValueError: too many values to unpack (expected 9)", "host.disk cache-stale", NO_CACHE),
+    (None, [], "ImportError: The odd backend requires transformers>=5.0.0.dev0\n    for this model.", "install.versions refused", PIP + "'transformers>=5.0.0.dev0'"),
 ]  # fmt: skip
 FALLBACK = "WARNING 01-02 03:04:05 [x.py:1] Qwen3ForCausalLM has no vLLM implementation, falling back to Transformers\n"
 
@@ -120,7 +139,7 @@ def test_an_error_is_named_by_its_kind(case):
 def test_every_kind_has_a_case():
     assert {kind.code for kind in kinds()} - {case[3].split()[1] for case in CASES} == {
         "between-packages",
-        "cache-stale",
+        "config-unsuited",
         "native-crash",
         "fallback-failed",
         "fault-unproved",
@@ -160,6 +179,36 @@ def test_a_release_that_is_older_than_the_model_falls_back():
 def test_an_error_that_does_not_state_its_cause_is_given_none(frames, error):
     log = traceback(frames, error).replace("/env/site-packages/../", "/home/")
     assert doctor.explain(log).conclusion[0] != "CAUSE"
+
+
+@pytest.mark.parametrize(
+    ("statement", "error", "words"),
+    [
+        ('form = config.quantization_config["odd"]', "KeyError: 'odd'", "needs the setting odd"),
+        ("size = config.odd * heads", "TypeError: unsupported operand type(s) for *: 'NoneType' and 'int'", "odd, which is null"),
+        ("for each in config.text_config.odd:", "TypeError: 'NoneType' object is not iterable", "odd, which is null"),
+        ('assert config.hidden_act == "silu"', "AssertionError", 'passes `assert config.hidden_act == "silu"`'),
+        ('form = table["odd"]', "KeyError: 'odd'", "does not show the exact cause"),
+        ("make(config.odd, parts[0])", "TypeError: 'NoneType' object is not subscriptable", "does not show the exact cause"),
+    ],
+)  # fmt: skip
+def test_the_failed_statement_names_a_setting_of_the_config(statement, error, words):
+    log = traceback(["vllm/model_executor/models/llama.py __init__"], error).replace("go()", statement)
+    (result,) = doctor.explain(log).results
+    assert result.id == "model.architecture" and words in result.summary
+
+
+def test_an_error_that_a_server_went_on_after_is_named_as_a_warning():
+    error = traceback(["vllm/renderers/hf.py render"], "jinja2.exceptions.UndefinedError: odd")
+    started, working = "INFO:     Application startup complete.\n", logged("Avg generation throughput: 1.0")
+    report = doctor.explain(started + error + working)
+    assert [(each.status, each.code) for each in report.results] == [("warn", "template-refused")] and report.ok
+    assert doctor.explain(error + started + working).results == ()
+
+
+def test_a_refusal_is_not_about_the_settings_that_pydantic_lists():
+    said = "Value error, Unsupported odd: a. [type=value_error, input_value=ArgsKwargs((), {'shutdown_timeout': 0})]"
+    assert "--shutdown" not in str(doctor.explain(f"ValidationError: 1 validation error for VllmConfig\n  {said}\n"))
 
 
 def test_a_checkout_goes_by_the_name_of_its_package():

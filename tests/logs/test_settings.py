@@ -72,7 +72,7 @@ def test_what_the_error_itself_advises(sentence, command):
 
 
 def test_a_stage_names_only_the_flags_that_the_launch_has():
-    fixes = first({"kv_cache_dtype": "fp8", "seed": 1}, ["vllm/v1/attention/backends/a.py f"], ODD).fixes
+    fixes = first({"kv_cache_dtype": "fp8", "seed": 1}, ["vllm/v1/attention/backends/a.py __init__"], ODD).fixes
     assert fixes[0].text == "Start once without --kv-cache-dtype, which chooses this code."
 
 

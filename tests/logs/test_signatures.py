@@ -21,6 +21,12 @@ HEADS = "ValueError: Total number of attention heads (28) must be divisible by t
 
 # The check, its code, the message, and the first command among the fixes where the log decides it.
 MESSAGES = [
+    ("host.memory memory-too-small", "ValueError: Available memory on node 0 (9.0/18.0 GiB) on startup is less than desired CPU memory utilization (0.92, 16.56 GiB).", "--gpu-memory-utilization 0.47"),
+    ("host.memory killed", "c++: fatal error: Killed signal terminated program cc1plus"),
+    ("host.disk folder-unwritable", "ImportError: /a/.triton/cache/b/c.so: failed to map segment from shared object"),
+    ("install.build torch-wrong-device", "ImportError: libtorch_cuda.so: cannot open shared object file: No such file or directory"),
+    ("toolchain.compiler build-failed", '/a/b.cuh(9): error: namespace "std" has no member "odd_v"'),
+    ("toolchain.compiler build-failed", "OSError: /a/.cache/torch_extensions/b/odd.so: cannot open shared object file: No such file or directory"),
     ("install.versions triton-disabled", "AttributeError: module 'triton.language' has no attribute 'int8'\nTriton is not installed. Using dummy decorators."),
     ("install.versions python-too-old", "TypeError: type 'array.array' is not subscriptable\nin /env/lib/python3.11/odd.py"),
     ("install.versions torchvision-mismatch", "RuntimeError: Could not load libtorchcodec."),

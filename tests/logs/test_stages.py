@@ -45,7 +45,7 @@ CASES = [
     ("model.files", "hub-error", ["vllm/tokenizers/registry.py get_tokenizer", "huggingface_hub/utils/_http.py hf_raise_for_status"], "huggingface_hub.errors.HfHubHTTPError: 429 Too Many Requests"),
     ("install.versions", "requirement-unmet", [], "RuntimeError: This needs timm. Run `pip install timm`."),
     ("laying out the KV cache", "in-cache-layout", ["vllm/v1/core/kv_cache_utils.py unify"], "OSError: odd"),
-    ("workers were communicating", "while-connecting", ["vllm/distributed/device_communicators/pynccl.py __init__"], "RuntimeError: NCCL error: unhandled system error"),
+    ("workers were communicating", "while-connecting", ["vllm/distributed/device_communicators/pynccl.py all_reduce"], "RuntimeError: NCCL error: unhandled system error"),
     ("torch.compile", "while-compiling", ["torch/_dynamo/utils.py run"], ODD),
     ("capturing CUDA graphs", "while-capturing", ["vllm/v1/worker/gpu_model_runner.py capture_model"], "OSError: odd"),
     ("first time", "in-trial-run", ["vllm/v1/worker/gpu_model_runner.py profile_run"], "OSError: odd"),

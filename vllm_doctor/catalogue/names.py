@@ -3,7 +3,7 @@
 import functools
 import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..base import versions
@@ -54,6 +54,20 @@ def with_module(name: str) -> Releases:
         return all((tree := tree.get(part)) is not None for part in name.split("."))
 
     return _those(has_it)
+
+
+def modules_ending_in(end: str) -> list[str]:
+    """Of any release. `end` is such as `fused_moe.layer`."""
+    return [name for name in _every_module() if name.endswith(f".{end}")]
+
+
+@functools.cache
+def _every_module() -> list[str]:
+    def names_in(tree: dict[str, Any], start: str) -> Iterator[str]:
+        for name, inner in tree.items():
+            yield from names_in(inner, f"{start}{name}.") if inner else [start + name]
+
+    return [*dict.fromkeys(name for names in names_by_release().values() for name in names_in(names["modules"], ""))]
 
 
 def with_keyword(name: str, of: str = "LLM") -> Releases:

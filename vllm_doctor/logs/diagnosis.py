@@ -10,10 +10,11 @@ from .causes import Cause, causes
 from .clues import Clues
 from .kinds import by_kind
 from .readers.bugs import UNPROVED
+from .readers.interfaces import LACKS_ATTRIBUTE
 from .readers.settings import refused_value
 from .remedies import clues_of
 from .results import finished, result_of, staged
-from .scan import Scan
+from .scan import Scan, is_before
 from .stages import Stage, is_in_request, is_of_one_request, stage_of, starts_engine
 
 _NO_STAGE = Stage("", [{"use": "without"}, {"use": "if-bug"}])
@@ -54,12 +55,14 @@ def diagnose(
     """`host` has the facts of the install that wrote the log, and `step` is a rehearsal's."""
     found, facts = causes(scan), {**scan.facts, **_facts_of(host)}
     traceback, exception = scan.traceback, scan.exception
-    if traceback is None or exception is None or scan.has_survived:
+    if traceback is None or exception is None or (scan.has_survived and not _failed_one_request(scan, found)):
         results = [result_of(cause, facts, redact, host) for cause in found]
         return Diagnosis(results, found, clues_of("", (), facts, host))
     clues, stage = clues_of(redact(traceback.message), traceback.frames, facts, host), stage_of(traceback, step)
     chained = [redact(each) for each in traceback.errors]
-    clues = clues._replace(chained=chained, is_raised=traceback.is_raised, statement=traceback.statement)
+    clues = clues._replace(
+        chained=chained, is_raised=traceback.is_raised, statement=traceback.statement, is_relayed=traceback.is_relayed
+    )
     results = [result_of(cause, {**facts, "place": clues.place}, redact, host) for cause in found]
     overridden = None
     if cause := next((cause for cause in found if cause.fails), None):
@@ -69,14 +72,13 @@ def diagnose(
             return Diagnosis(results, found, clues)
         overridden = results[found.index(cause)]
     is_serving = is_in_request(traceback.frames) or (scan.was_answering and not starts_engine(traceback.frames))
-    if is_serving and not (stage and stage.sure):
+    if scan.has_survived or (is_serving and not (stage and stage.sure)):
         stage = stage_of(traceback, while_serving=True)
-        is_survived = not scan.has_died and is_of_one_request(
-            traceback.frames, scan.was_answering and "script_frame" not in facts
-        )
-        result, certainty = by_kind(clues, stage, "warn" if is_survived else "fail"), _Certainty.STATED
+        is_a_server = scan.was_answering and "script_frame" not in facts
+        is_survived = scan.has_survived or (not scan.has_died and is_of_one_request(traceback.frames, is_a_server))
+        result, certainty = by_kind(clues._replace(stage=stage), "warn" if is_survived else "fail"), _Certainty.STATED
     else:
-        result, certainty = _named(clues, stage, overridden)
+        result, certainty = _named(clues._replace(stage=stage), overridden)
     if result is None:
         return Diagnosis(results, found, clues, stage)
     rest = [each for each in results if each.id not in (result.id, *(stage.overrides if stage else ()))]
@@ -101,7 +103,16 @@ def leads_for(diagnosis: Diagnosis) -> Result:
     return finished(staged(diagnosis.stage or _NO_STAGE, None, diagnosis.clues), diagnosis.clues)
 
 
-def _named(clues: Clues, stage: Stage | None, overridden: Result | None) -> tuple[Result | None, _Certainty]:
+def _failed_one_request(scan: Scan, found: list[Cause]) -> bool:
+    """Of an exception that the run went on after, and that no signature knows."""
+    frames = scan.traceback.frames if scan.traceback else []
+    is_in_start = starts_engine(frames) or (scan.exception and is_before(scan.exception, scan.started))
+    has_ended = scan.has_died or scan.deaths or scan.wrapper
+    return not (found or is_in_start or has_ended) and bool(frames) and is_of_one_request(frames, was_answering=True)
+
+
+def _named(clues: Clues, overridden: Result | None) -> tuple[Result | None, _Certainty]:
+    stage = clues.stage
     is_about_arguments = stage is None or stage.check == "launch.arguments"
     is_sure = bool(stage and stage.sure)
     if (is_about_arguments or not is_sure) and (refused := refused_value(clues)):
@@ -110,11 +121,11 @@ def _named(clues: Clues, stage: Stage | None, overridden: Result | None) -> tupl
         return replace(refused, id=check), _Certainty.PROVED
     if stage and is_sure and stage.check:
         proved = staged(stage, overridden, clues)
-        if stage.says_little and not overridden and (better := by_kind(clues, stage)):
+        if stage.says_little and not overridden and (better := by_kind(clues)):
             proved = replace(proved, summary=better.summary, fixes=(*better.fixes, *proved.fixes))
         return proved, _Certainty.PROVED
-    if not is_sure and (result := by_kind(clues, stage)):
-        return result, _Certainty.PROVED if result.code == "vllm-lacks-attribute" else _Certainty.STATED
+    if not is_sure and (result := by_kind(clues)):
+        return result, _Certainty.PROVED if result.code == LACKS_ATTRIBUTE else _Certainty.STATED
     return staged(stage, overridden, clues) if stage and stage.check else None, _Certainty.GUESSED
 
 

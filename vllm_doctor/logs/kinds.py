@@ -10,9 +10,8 @@ from ..base.records import Record, replace
 from ..contract import Result
 from ..contract.results import Scope, Status
 from .clues import Clues
-from .readers import bugs, crashes, imports, interfaces, refusals, tensors
+from .readers import bugs, config, crashes, imports, interfaces, refusals, tensors
 from .remedies import filled, fixes_for
-from .stages import Stage
 
 # One that returns None passes the error on to the next kind.
 _READERS: dict[str, Callable[[Clues, Result], Result | None]] = {
@@ -20,8 +19,10 @@ _READERS: dict[str, Callable[[Clues, Result], Result | None]] = {
     "call": interfaces.read_call,
     "name": interfaces.read_name,
     "bug": bugs.read,
+    "config": config.read,
     "crash": crashes.read,
     "importing": imports.read_failed,
+    "refusal": refusals.read,
     "tensor": tensors.read,
 }
 
@@ -47,15 +48,15 @@ def kinds() -> list[Kind]:
     return [Kind(**entry) for entry in known("logs/kinds")["kind"]]
 
 
-def by_kind(clues: Clues, stage: Stage | None, status: Status = "fail") -> Result | None:
-    if "Worker failed with error" in clues.message[:100]:  # The frames are those of the process that passes it on.
+def by_kind(clues: Clues, status: Status = "fail") -> Result | None:
+    if clues.is_relayed:
         clues = clues._replace(frames=(), is_raised=False)
-    result = next(filter(None, (_as_kind(kind, clues, stage, status) for kind in kinds())), None)
+    result = next(filter(None, (_as_kind(kind, clues, status) for kind in kinds())), None)
     # Whoever is at fault, the launch may do without the feature that led there.
     return result and replace(result, fixes=(*result.fixes, *fixes_for([{"use": "feature-off"}], clues)))
 
 
-def _as_kind(kind: Kind, clues: Clues, stage: Stage | None, status: Status) -> Result | None:
+def _as_kind(kind: Kind, clues: Clues, status: Status) -> Result | None:
     match = re.search(kind.says, clues.errors, re.M | re.A)
     if match is None or kind.given not in (None, *clues.values) or not re.search(kind.where, clues.place):
         return None
@@ -67,6 +68,4 @@ def _as_kind(kind: Kind, clues: Clues, stage: Stage | None, status: Status) -> R
     summary = next(filled([kind.summary] if isinstance(kind.summary, str) else kind.summary, clues.values))
     fixes = tuple(fixes_for(kind.fixes, clues))
     result = Result(id=kind.check, status=status, code=kind.code, scope=kind.scope, summary=summary, fixes=fixes)
-    if kind.reader == "refusal":
-        return refusals.read(clues, result, stage)
     return _READERS[kind.reader](clues, result) if kind.reader else result

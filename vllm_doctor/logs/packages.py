@@ -6,14 +6,16 @@ from collections.abc import Sequence
 
 from ..base.knowledge import known
 from ..base.records import Record
-from ..catalogue.names import with_module
+from ..catalogue.names import modules_ending_in, with_module
+from .releases import is_dependency
 
 _INSTALLED = re.compile(r"(?:site|dist)-packages/+([A-Za-z_]\w{0,60})(?!.*-packages/)", re.A)
 _PYTHONS_OWN = re.compile(r"/lib(?:64)?/python3[.\d]*t?/|/Lib/|^/<|^/(?:uvloop|python/ray)/|^/importlib/")
 _IN_VLLM = re.compile(r"/(vllm(?:/(?!vllm/)\w+)*?)(?:/__init__)?\.py\b")
 _CHECKOUT = re.compile(r"/([\w-]{1,60})(?=/(?:src/)?([a-z]\w{0,60})/)", re.A)
 # Markdown may have eaten the underscores.
-_ACTS_FOR_CALLER = re.compile(r" in (?:_*getattr(?:ibute)?_*|(?:_wrapped)?_call_impl|decorate_context)$")
+ACTS_FOR_CALLER = re.compile(r" in (?:_*getattr(?:ibute)?_*|(?:_wrapped)?_call_impl|decorate_context)$")
+_ELIDED = re.compile(r".*?(?:\.{3}|\u2026)/(?!.*(?:-packages|\bvllm)/)([\w/]{1,200})\.py")
 MODEL_CODE = "transformers_modules"
 
 
@@ -54,9 +56,25 @@ def package_at(path: str) -> Package | None:
     return Package(path.partition(" in ")[0].rpartition("/")[2][:80], installed=False)
 
 
+def completed(path: str) -> str:
+    """A path that a report has shortened, as to `.../fused_moe/layer.py` or `torch/_ops.py`, with its package."""
+    elided = _ELIDED.fullmatch(path)
+    rest = f"{elided[1]}.py" if elided else path
+    first, _, inside = rest.partition("/")
+    if inside and first not in ("", "vllm") and first.isidentifier() and _is_dependency(first):
+        return f"site-packages/{rest}"
+    modules = modules_ending_in(elided[1].replace("/", ".")) if elided else []
+    is_telling = inside or len(modules) == 1
+    return min(modules, key=len).replace(".", "/") + ".py" if modules and is_telling else path
+
+
+def _is_dependency(name: str) -> bool:
+    return is_dependency(Package(name).distribution, None)
+
+
 def innermost(frames: Sequence[str], besides: Package | None = None) -> Package | None:
     """The package that ran last."""
-    own = (frame for frame in reversed(frames) if not _ACTS_FOR_CALLER.search(frame))
+    own = (frame for frame in reversed(frames) if not ACTS_FOR_CALLER.search(frame))
     return next((each for each in map(package_at, own) if each and each != besides), None)
 
 

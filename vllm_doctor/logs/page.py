@@ -20,7 +20,7 @@ _EXCEPTION_NAME = re.compile(r"(?:^|(?<=[\s'\"(,\]=])|(?<=[^:]:))(?:(?:[\w.]|<lo
 _END_OF_TRACEBACK = re.compile(
     r"(?!self\.)(?:(?:\w+|<locals>)\.){1,8}(?:_?[A-Z]\w*|\w*[eE]rror|timeout): |(?:[A-Z][a-z]+){2,8}(?:: |$)"
 )
-_OF_EXCEPTIONS = re.compile(r"[\w.]+\.(?:exc|exceptions|errors)\.[A-Z]|socket\.gai|io\.Unsupp")
+_OF_EXCEPTIONS = re.compile(r"[\w.]+\.(?:exc|exceptions|errors)\.[A-Z]|nixl\w*\._|socket\.gai|io\.Unsupp")
 
 _SOURCE_LINE = re.compile(r"^(?:raise|except|class) |    (?:raise|except) ")
 # Our own report, which `run` prints into the log. WARN and ERROR have gone as levels.

@@ -108,7 +108,7 @@ def flag_fixes(result: Result) -> list[Fix]:
 def staged(stage: Stage, overridden: Result | None, clues: Clues) -> Result:
     """The flags of a signature that the stage overrides still hold, and so does what the error itself advises."""
     flags = flag_fixes(overridden) if overridden else []
-    unknown = f"The start failed while {stage.during}. The log does not show the exact cause."
+    unknown = f"The error was raised while {stage.during}. The log does not show the exact cause."
     result = Result(
         id=stage.check,
         status="fail",

@@ -307,7 +307,8 @@ class Scan:
         return raised_at(before[-LONGEST_TRACEBACK:], error, after[:LONGEST_TRACEBACK])
 
     def _note_exception(self, page: LogPage, marks: dict[str, dict[int, list[Hit]]], since: Quote | None) -> None:
-        order = page.in_order()
+        """The first one, unless that is a copy of a worker's and the worker's own comes later."""
+        order, copy, copies = page.in_order(), None, 0
         for position, index in enumerate(order):
             line = page.lines[index]
             is_past = since is not None and (self._block_number, position) <= since.order[:2]
@@ -317,19 +318,23 @@ class Scan:
             hit = next(iter(marks["crashes"].get(index, ())), None) if offset is None else page.hit_at(index, offset)
             if hit is None or _near(hit, marks["harmless"]) or self._progress.went_on_after(index):
                 continue
+            if copy and not (offset is not None and copy.is_copy_of(line.text[offset : offset + _SAME_MESSAGE])):
+                continue
             if _OF_STOPPING.search(line.text[:400]) and self.stop and self.stop.line < line.number:
                 continue
             if _near(hit, marks["wrappers"]) or ("validation error" in line.text and index + 1 in marks["wrappers"]):
                 self.wrapper = self.wrapper or self._quote(page, hit)
-            else:
-                self.exception, self._process = self._quote(page, hit), line.process
-                lines = [page.lines[row] for row in order]
-                self._before = self._of_the_process(self._lines + lines[:position])[-LONGEST_TRACEBACK:]
-                self._after = self._of_the_process(lines[position + 1 :])[:LONGEST_TRACEBACK]
-                if "validation error" in line.text:  # Pydantic says why on the next lines.
-                    self.exception = self.exception._replace(text=page.with_sequel(hit).partition(" [type=")[0])
-                is_plain = "validation error" not in line.text and len(line.text) < _LONGEST_LINE
-                self._error = line.text[offset:] if is_plain else self.exception.text
+                continue
+            self.exception, self._process = self._quote(page, hit), line.process
+            lines = [page.lines[row] for row in order]
+            self._before = self._of_the_process(self._lines + lines[:position])[-LONGEST_TRACEBACK:]
+            self._after = self._of_the_process(lines[position + 1 :])[:LONGEST_TRACEBACK]
+            if "validation error" in line.text:  # Pydantic says why on the next lines.
+                self.exception = self.exception._replace(text=page.with_sequel(hit).partition(" [type=")[0])
+            is_plain = "validation error" not in line.text and len(line.text) < _LONGEST_LINE
+            self._error = line.text[offset:] if is_plain else self.exception.text
+            copy, copies = self.traceback, copies + 1
+            if not (copy and copy.is_relayed) or copies > _MOST_TRACEBACKS:
                 return
 
     def _quote(self, page: LogPage, hit: Hit) -> Quote:

@@ -5,6 +5,7 @@ import re
 
 from ..base.records import Record
 from ..formats.log_lines import Line
+from .packages import completed
 
 LONGEST_TRACEBACK = 400
 CHAINED = ("During handling", "The above")
@@ -13,6 +14,17 @@ _CRASH = re.compile(r"\W*(?:Fatal Python error: (?:Segmentation fault|Aborted)|S
 _FRAME = re.compile(
     r'(?:File "*)?(?P<path>[^"]{1,400}?)"*(?:, line |(?<=\.py):)\d+,? in ?(?:\w+\.)*(?P<function>(?<= )[\w<>]+|$)'
 )
+# People shorten a frame to this, and Python prints it so for a syntax error.
+_BARE_FRAME = re.compile(r'File "(?P<path>[^"]{1,400}\.py)"(?:, line \d+)?(?:,? in (?P<function>[\w<>]+))?\s*$')
+# These wait for another process, and raise its error again.
+_RELAYS = re.compile(
+    r"/vllm/.*(?:/(?:multiproc_executor|multiproc_worker_utils|ray_\w+)\.py in "
+    r"(?:collective_rpc|get_response|get|result|wait_for_\w+)|/(?:core_client|async_llm|multiprocessing/client)\.py in "
+    r"(?:get_output\w*|output_handler|call_utility\w*|_call_utility\w*|_process_request))$"
+)
+_RELAYED = re.compile(r"\w*(?:Error|Exception): (?:Worker failed with error\s+'|Call to \w+ method failed: )")
+# The next line of a sentence that a terminal or an author has wrapped.
+_GOES_ON = re.compile(r"(?<![.!?])\n(?=(?:[a-z]+|'[A-Z]\w+) (?![^\n]*= ))|(?<=Error:)\n")
 _ERROR = re.compile(r"[\w.<>]{1,200}(?:Error|Exception)\b")
 _IMPORT = re.compile(r"(?:-+> *\d+ +)?(?:from|import) ([A-Za-z_][\w.]{0,200})", re.A)
 _RAISES = re.compile(r"(?:^|-> *\d+ +|[\]|\u2771] +\d* *)(?:raise|assert) (?!(?:e|exc?|result|self\._exception)\s*$)")
@@ -41,6 +53,15 @@ class Traceback(Record):
     is_raised: bool = False
     statement: str = ""
 
+    @property
+    def is_relayed(self) -> bool:
+        """The error is a copy of another process's, and the frames are those of the one that waited."""
+        return bool(_RELAYED.match(self.message) or any(map(_RELAYS.search, self.frames[-1:])))
+
+    def is_copy_of(self, error: str) -> bool:
+        words = error.partition(": ")[2].strip()[:100]
+        return self.is_relayed and bool(words) and words in self.message and not _RELAYED.match(error)
+
 
 def traceback_at(before: list[Line], error: str, after: list[Line]) -> Traceback:
     """The lines are those of the process that raised, on either side of the error."""
@@ -63,11 +84,11 @@ def traceback_at(before: list[Line], error: str, after: list[Line]) -> Traceback
         is_chained = line.text.startswith(CHAINED) or (is_chained and not line.text.startswith("Traceback"))
         last_line = line.number
     source = {line.number for line in itertools.dropwhile(lambda line: not _frame(line), own)}
-    frames = [frame for frames in reversed(chain) for frame in frames]
+    frames = [frame for frames in reversed(chain) for frame in frames] or _quoted_below(after)
     statements = filter(None, (_IMPORT.match(line.text[:400]) for line in own[-_SOURCE_LINES:]))
     imported = [match[1] for match in statements]
     statement = [*itertools.takewhile(lambda line: not _frame(line), reversed(own[-_SOURCE_LINES:]))]
-    is_shown = statement and frames and len(statement) < _SOURCE_LINES
+    is_shown = statement and chain[0] and len(statement) < _SOURCE_LINES
     is_raised = any(_RAISES.search(line.text[:100]) for line in statement) if is_shown else _ON_PURPOSE.match(error)
     message, text = _message(error, after), " ".join(line.text[:200] for line in reversed(statement) if is_shown)
     module = "".join(imported[-1:])
@@ -81,6 +102,17 @@ def raised_at(before: list[Line], error: Line, after: list[Line]) -> Traceback:
     if is_own and len(nearby) < _SOURCE_LINES and "failed with error" not in error.text[:100]:
         return traceback_at(before, error.text, after)
     return Traceback([], [error.text], error.number, message=_message(error.text, after))
+
+
+def _quoted_below(after: list[Line]) -> list[str]:
+    """A report often gives the error first, and then the frames that matter."""
+    lines = [*itertools.takewhile(lambda line: not line.text.startswith("Traceback"), after[: 2 * _SOURCE_LINES])]
+    end = next((row for row, line in enumerate(lines) if _ERROR.match(line.text)), len(lines))
+    frames = [*filter(None, map(_frame, lines[:end]))]
+    is_of_another = end < len(lines) and "Engine core initialization failed" not in lines[end].text
+    if is_of_another or not any(map(_frame, lines[:3])) or any(map(_RELAYS.search, frames)):
+        return []
+    return frames
 
 
 def _stack(after: list[Line]) -> list[str]:
@@ -97,10 +129,14 @@ def _message(error: str, after: list[Line]) -> str:
     rest = itertools.takewhile(
         lambda line: not (line.calm or _NOT_THE_MESSAGE.match(line.text)), after[:_MESSAGE_LINES]
     )
-    return "\n".join([error, *(line.text for line in rest if line.text not in error)])[:_LONGEST_MESSAGE].strip()
+    text = "\n".join([error, *(line.text for line in rest if line.text not in error)])
+    return _GOES_ON.sub(" ", text[:_LONGEST_MESSAGE].strip())
 
 
 def _frame(line: Line) -> str | None:
     linked = _LINKED_PATH.match(line.text)
     match = _FRAME.match(f"{linked[1] or linked[2]}:1{line.text[linked.end() :][:200]}" if linked else line.text[:600])
-    return match and "/" + match["path"].replace("\\", "/") + f" in {match['function'] or '<module>'}"
+    if found := match or _BARE_FRAME.match(line.text[:600]):
+        path = completed(found["path"].replace("\\", "/"))
+        return f"/{path} in {found['function'] or ('<module>' if match else 'unknown')}"
+    return None

@@ -8,11 +8,11 @@ from ...base.knowledge import known
 from ...base.records import replace
 from ...contract import Fix, Result
 from ..clues import Clues
-from ..packages import MODEL_CODE, VLLM, Package, package_at
+from ..packages import ACTS_FOR_CALLER, MODEL_CODE, VLLM, Package, package_at
 from ..releases import breaks_requirement, is_dependency, published
 from ..remedies import fixes_for
 from ..version_fixes import as_released, for_caller_of_vllm, looks_like_bug, other_releases, reinstall
-from .features import features_at, features_given, turned_off
+from .features import features_at, features_given, features_using, turned_off
 
 # The code of a result whose error does not show which of two parties is at fault.
 UNPROVED = "fault-unproved"
@@ -35,13 +35,19 @@ _ON_ITS_OWN = {
     ),
     "on a request that it had accepted": re.compile(
         r" in (?:run_busy_loop|_?execute_model|sample_tokens|schedule|update_from_output|output_handler|step)$"
-        r"|/vllm/v1/(?:core|sample|metrics|engine/(?:output_processor|detokenizer|logprobs))\b",
+        r"|/vllm/v1/engine/(?:output_processor|detokenizer|logprobs)\b",
         re.M,
     ),
     "as it runs the model": re.compile(r"/vllm/.* in forward\w*$|/vllm/compilation/", re.M),
     "as it prepares the loaded weights": re.compile(r" in process_weights_after_loading$", re.M),
     "as it answers a request": re.compile(r"/vllm/entrypoints/.*serving.* in (?:create_\w+|\w+_generator)$", re.M),
 }
+# No caller's input reaches this code unchecked. A model's constructor and its loader read the checkpoint.
+_INNER = re.compile(
+    r"/vllm/(?:(?:v1/)?(?:worker|core|attention|sample|spec_decode|metrics|executor|compilation|distributed|lora)/"
+    r"|(?:model_executor/(?:layers|kernels|models)|models)/(?!.* in (?:_*init|_*new|verify|_?(?:load|create|from|get)_)))"
+    r"(?!.* in (?:_?init_|_*init|unknown))"
+)
 # What a launch cannot do without, though it may choose other code for it.
 _PARTS = {
     "the attention backend": r"/attention/(?:backends|ops)/",
@@ -55,32 +61,48 @@ _PARTS = {
 
 def read(clues: Clues, result: Result) -> Result | None:
     owner, features = _owner(clues), features_at(clues)
-    frames = "\n".join(frame for frame in clues.frames if re.search(r"/vllm(?:_\w+)?/", frame))
+    frames, when = _own_frames(clues), _when(clues)
     error = re.split(r"[^\w.]", clues.message, maxsplit=1)[0].rpartition(".")[2][:60]
-    when = next((words for words, pattern in _ON_ITS_OWN.items() if pattern.search(frames)), "")
     deed = f"fails with {'an' if re.match('[AEIOU]', error) else 'a'} {error} {when}".strip()
     feature = known("logs/features")[features[0]] if features else {}
     is_accident = _ACCIDENTS.fullmatch(error) is not None
     if owner == VLLM:
         # For a request that is wrong, the server raises a ValueError.
-        is_own = looks_like_bug(clues) if when.endswith("answers a request") else when or feature
+        is_inner = _INNER.search(frames.rpartition("\n")[2]) and (error == "AssertionError" or not clues.is_raised)
+        is_own = looks_like_bug(clues) if when.endswith("answers a request") else when or feature or is_inner
         is_loading = not when and re.search(r"(?m) in _?load_weights$", frames)
         if not (is_accident and is_own) or is_loading:
             return None
         # A trainer that only calls vLLM is not to blame, but one that vLLM calls back has replaced a part of it.
         called_back = [*itertools.dropwhile(lambda frame: package_at(frame) != VLLM, clues.frames)]
-        return in_vllm(clues, result, deed, addition(clues._replace(frames=called_back)))
+        result = in_vllm(clues, result, deed, addition(clues._replace(frames=called_back)))
+        # An assertion may as well guard against a plug-in's answer, or against a setting.
+        is_vague = error == "AssertionError" and not (when or feature or _part(clues))
+        return replace(result, code=UNPROVED) if is_vague else result
     if owner and owner.name.startswith("vllm_") and is_accident and (when or not clues.is_raised):
         summary = f"The plug-in {owner.name} {deed}. It may have a bug, or be for another release of vLLM."
         matching = Fix(f"Move to the newest {owner.distribution}, with the vLLM release that it is made for.")
         return replace(result, summary=summary, fixes=(*_ways_round(clues), matching))
-    if owner and owner.installed and feature and owner.name not in _OF_MODELS:
+    if owner and owner.installed and (feature or features_using(owner)) and owner.name not in _OF_MODELS:
         return _of_package(clues, result, owner)
     # A model's name or path may have a feature's name in it.
     if not clues.frames and feature and is_accident and error != "ValueError" and "/" not in clues.message[:300]:
         summary = f"The error is about {feature['name']}, and most likely comes from a bug in vLLM."
         return replace(result, code=UNPROVED, summary=summary, fixes=(*_ways_round(clues), *other_releases(clues)))
     return None
+
+
+def is_in_engine(clues: Clues) -> bool:
+    return _when(clues) in ("on its own dummy input", "on a request that it had accepted", "as it runs the model")
+
+
+def _when(clues: Clues) -> str:
+    frames = _own_frames(clues)
+    return next((words for words, pattern in _ON_ITS_OWN.items() if pattern.search(frames)), "")
+
+
+def _own_frames(clues: Clues) -> str:
+    return "\n".join(frame for frame in clues.frames if re.search(r"/vllm(?:_\w+)?/", frame))
 
 
 def read_inner_config(clues: Clues, result: Result) -> Result:
@@ -118,9 +140,8 @@ def in_vllm(clues: Clues, result: Result, deed: str, added: Package | None) -> R
 
 def as_bug(clues: Clues, result: Result, deed: str) -> Result:
     features = [known("logs/features")[name] for name in features_at(clues)[:1]]
-    last = "".join([frame for frame in clues.frames if package_at(frame) == VLLM][-1:])
-    names = [*(each["name"] for each in features), *(name for name, path in _PARTS.items() if re.search(path, last))]
-    part = f" for {names[0]}" if names else ""
+    name = features[0]["name"] if features else _part(clues)
+    part = f" for {name}" if name else ""
     again = reinstall(clues, f"vllm=={published(clues.vllm)}" if published(clues.vllm) else "vllm")
     usual = "The usual reason is a bug in this build, or a model or flags that it does not support."
     return replace(
@@ -137,13 +158,19 @@ def as_bug(clues: Clues, result: Result, deed: str) -> Result:
     )
 
 
+def _part(clues: Clues) -> str | None:
+    last = "".join([frame for frame in clues.frames if package_at(frame) == VLLM][-1:])
+    return next((name for name, path in _PARTS.items() if re.search(path, last)), None)
+
+
 def _of_package(clues: Clues, result: Result, package: Package) -> Result:
     """A feature uses the package only if its own code calls it. An outer frame may be there whatever fails."""
     calling = [frame for frame in clues.frames if package_at(frame) == VLLM][-1:]
-    off, moves = [*turned_off(clues, features_at(clues))], [*_other_version(clues, package)]
-    for name in features_at(clues._replace(frames=calling, message="", statement="")):
+    off = [*turned_off(clues, features_at(clues) or features_using(package))]
+    moves = [*_other_version(clues, package)]
+    for name in [*features_at(clues._replace(frames=calling, message="", statement="")), *features_using(package)]:
         feature = known("logs/features")[name]
-        if name != "enforce_eager" and not feature.get("wraps_all"):
+        if not (feature.get("runs_all") or feature.get("wraps_all")):
             summary = f"{package.name}, which vLLM uses for {feature['name']}, fails with this error."
             check = feature.get("check", "launch.features")
             return replace(result, id=check, code="feature-failed", summary=summary, fixes=(*off, *moves))
@@ -171,4 +198,5 @@ def _owner(clues: Clues) -> Package | None:
     if re.search(r"/torch/(?:cuda|xpu|distributed|accelerator)/", "".join(clues.frames[-1:])):
         return None  # These report on the device and the network.
     frames = (frame for frame in reversed(clues.frames) if not re.search("inductor|eval_with_key", frame))
+    frames = itertools.dropwhile(ACTS_FOR_CALLER.search, frames)
     return next((each for each in map(package_at, frames) if each and each.name not in _TOOLS), None)

@@ -83,13 +83,20 @@ def read_library(clues: Clues, result: Result) -> Result:
         for name, pin in came_with(clues.vllm).items()
         if re.fullmatch(rf"{re.escape(stem)}(-cu\d+)?", name)
     ]
+    if built := re.search(r"(/\S{0,300}?/(?:torch_extensions|cached_ops|\.triton))/\S+\.so: cannot", clues.message):
+        summary = "A kernel that is compiled at first use was not built, or its file was deleted."
+        fixes = (
+            Fix(f"Look further up for the compiler's error, mend that, and delete {built[1]}."),
+            Fix("Check the compilers where vLLM runs.", "vllm-doctor --only toolchain"),
+        )
+        return replace(result, id="toolchain.compiler", code="build-failed", summary=summary, fixes=fixes)
     if package == Package("cv2"):
         text = "OpenCV's desktop build needs libraries that servers lack. Replace it with the headless build."
         return replace(result, fixes=(Fix(text, reinstall(clues, package.distribution)), *result.fixes))
     if package and package.installed and package != VLLM and re.match(r"lib(?:torch|c10|cu|nv)", library):
         return replace(result, fixes=(*_for_this_torch(clues, package), *result.fixes))
-    fixes = [Fix("Install the package that brings this library again.", reinstall(clues, pin)) for pin in pins]
-    return replace(result, fixes=(*fixes, *result.fixes))
+    again = [Fix("Install the package that brings this library again.", reinstall(clues, pin)) for pin in pins]
+    return replace(result, fixes=(*again, *result.fixes))
 
 
 def _torch_of_vllm(clues: Clues) -> Iterator[Fix]:

@@ -11,6 +11,7 @@ from ...contract import Fix
 from ...facts import flag_of
 from ...fixes import shell
 from ..clues import Clues
+from ..packages import Package
 
 _MOST_FEATURES = 2
 
@@ -27,6 +28,11 @@ def features_at(clues: Clues) -> list[str]:
         if re.search(feature["code"], place) and not (depth > 1 and feature.get("wraps_all"))
     )
     return [*dict.fromkeys(found)][:_MOST_FEATURES]
+
+
+def features_using(package: Package) -> list[str]:
+    """For a log that lacks the frames in which vLLM calls the package."""
+    return [name for name, feature in _table().items() if package.name in feature.get("packages", ())]
 
 
 def features_given(clues: Clues) -> list[str]:

@@ -16,6 +16,8 @@ from .bugs import UNPROVED, addition, as_bug, blame_versions, in_vllm
 from .features import features_at, turned_off
 from .tensors import OF_DRAFT, of_draft
 
+# The one result of a kind that no stand-in of a rehearsal can bring about.
+LACKS_ATTRIBUTE = "vllm-lacks-attribute"
 _LACKS = re.compile(r"(?<!module )(?<![\w.'])'?(\w{1,80})'? (?:object )?has no attribute '?(\w{1,100})", re.A)
 _CALLEE = re.compile(r"([\w.<>]{1,160})\(\) (?:got|missing|takes)|abstract class (\w{1,80})", re.A)
 _KEYWORD = re.compile(r"keyword argument '(\w{1,80})'|required [\w-]+ arguments?: '(\w{1,80})'", re.A)
@@ -102,7 +104,7 @@ def _of_vllm(clues: Clues, result: Result, deed: str, owner: str, name: str) -> 
     caller, releases = innermost(clues.frames), with_member(owner, name)
     is_other_release = releases.versions and published(clues.vllm) not in releases.versions
     if caller == VLLM or (caller and is_dependency(caller.distribution, clues.vllm)):
-        return in_vllm(clues, result, deed, addition(clues))
+        return in_vllm(clues, result, deed if caller == VLLM else f"calls {caller.name}, which {deed}", addition(clues))
     if caller is None and not is_other_release and not (deed.startswith("calls") and is_used_from_outside(owner)):
         summary = f"Some code {deed}. That is a bug in vLLM, or else a package was written for another release."
         fixes = [*turned_off(clues, features_at(clues)), *other_releases(clues), *for_caller_of_vllm(clues, None)]
@@ -116,7 +118,7 @@ def _of_vllm(clues: Clues, result: Result, deed: str, owner: str, name: str) -> 
         summary += f" {name} is in vLLM {releases.words}."
         moves = for_caller_of_vllm(clues, caller, releases, f"has {name}")
     fixes = [*moves, Fix(f"Or install the vLLM that the requirements of {called(caller)} name.")]
-    code = "vllm-lacks-attribute" if result.code == "attribute-missing" else result.code
+    code = LACKS_ATTRIBUTE if result.code == "attribute-missing" else result.code
     return replace(result, code=code, summary=summary, fixes=tuple(fixes))
 
 

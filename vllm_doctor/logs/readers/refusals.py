@@ -20,6 +20,7 @@ from ..remedies import fixes_for
 from ..stages import Stage
 from ..version_fixes import for_caller_of_vllm, other_releases, upgrade
 from .advice import advice
+from .bugs import is_in_engine
 from .features import features_at, turned_off
 from .settings import listing, named_settings
 
@@ -28,6 +29,7 @@ _AROUND = re.compile(
     r"^(?:.{0,120}?validation errors? for \w+\s+)?(?:[\w.]*(?:Error|Exception): |(?:Value error|Assertion failed), "
     r"|Worker failed with error '|\[address=[^\]]*\] )*|(?:', please check the stack| \[type=|\n)[\s\S]*"
 )
+_PYDANTICS_INPUT = re.compile(r", input_value=ArgsKwargs.*")
 _UNSUPPORTED = re.compile(
     r"(?i)\bun(?:supported|implemented)|(?:\bnot|n't|only|no longer)(?: \w+){0,2} (?:support|implement|compatible|work)"
     r"|\bincompatible|(?:supported|implemented) only|supports only|\bonly .{1,80} supported|"
@@ -43,6 +45,7 @@ _FAILED = re.compile(r"(?i)\bfailed to\b")
 _REJECTS = re.compile(r"(?i)\b(?:invalid|unknown|unable|could not)\b")
 _OF_ACCIDENT = re.compile(
     r"^(?:Attribute|Key|Index|Name|UnboundLocal|ZeroDivision|Recursion|Connection|Timeout)Error|NVMLError"
+    r"|ZMQError|\[Errno |of meta tensor"
     r"|(?:CUDA|HIP|NCCL) error|object does not support"
     r"|not supported between instances|unsupported operand|invalid literal|could not convert"
 )
@@ -60,7 +63,9 @@ _IF_DEMANDED = ({"text": "Change the setting or the input that the message is ab
 _LONGEST = 300
 
 
-def read(clues: Clues, result: Result, stage: Stage | None) -> Result | None:
+def read(clues: Clues, result: Result) -> Result | None:
+    # What pydantic adds has the names of all the settings.
+    clues, stage = clues._replace(message=_PYDANTICS_INPUT.sub("", clues.message)), clues.stage
     said = one_line(_AROUND.sub("", clues.message[:2000]).strip(), _LONGEST)
     if _OF_ACCIDENT.search(clues.message[:2000]) or said.count(" ") < 2:
         return None
@@ -87,7 +92,8 @@ def read(clues: Clues, result: Result, stage: Stage | None) -> Result | None:
         is_refusal = is_on_purpose and (is_demand or is_of_arguments or bool(advised or _REJECTS.search(said)))
     else:
         is_refusal = is_on_purpose and is_demand and bool(is_vllms or raiser) and _is_of_input(clues, stage)
-    is_own_words = is_vllms and _OWN_WORDS.match(clues.message)
+    # The running engine has checked its settings and its request already.
+    is_own_words = is_vllms and _OWN_WORDS.match(clues.message) and (changes or not is_in_engine(clues))
     if not (is_refusal or is_own_words):
         return None
     fixes = [*changes, *kernels, *turned_off(clues, [name for name in features_at(clues)[:1] if name not in features])]
@@ -96,10 +102,11 @@ def read(clues: Clues, result: Result, stage: Stage | None) -> Result | None:
         fixes += () if is_dependency(raiser.distribution, clues.vllm) else for_caller_of_vllm(clues, raiser)
     fixes += fixes_for(stage.fixes if stage else _IF_UNSUPPORTED if is_unsupported else _IF_DEMANDED, clues)
     fixes += other_releases(clues, "If nothing of yours asks for that") if is_vllms and not advised else ()
+    is_of_import = clues.message.startswith(("ImportError", "ModuleNotFoundError"))
     checks = [stage and stage.check != "launch.arguments" and stage.check]
     checks += [known("logs/features")[name].get("check") for name in features[:1]]
     checks += [stage and stage.check, bool(kernels) and "model.kernels"]
-    checks += [clues.message.startswith("ImportError") and "install.versions", result.id]
+    checks += [is_of_import and "install.versions", result.id]
     who = "vLLM" if is_vllms else "A GPU kernel" if is_of_kernel else called(raiser, True) if raiser else "The engine"
     deed = "refuses what it was asked to run" if is_unsupported else "stops for this reason"
     summary = f"{who} {deed}: {said.rstrip('.')}."

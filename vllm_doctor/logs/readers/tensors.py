@@ -53,6 +53,13 @@ def _unknown(result: Result, name: str) -> Result:
     elif wrapper := _OF_WRAPPER.search(name):
         summary = f"The checkpoint was saved from a trainer's wrapper round the model, as {wrapper[1]} in a name shows."
         fix = Fix("Unwrap the model, and save it again with save_pretrained().")
+    elif name.endswith((".w13_weight", ".w2_weight")):
+        summary = f"The checkpoint has plain weights for the experts of {name}, and vLLM built them in another form."
+        fix = Fix(
+            "If only these experts are unquantized, list them under ignore or modules_to_not_convert in "
+            "quantization_config. If they are the MTP head's, leave --speculative-config out."
+        )
+        return replace(result, summary=summary, fixes=(*result.fixes[:1], fix, *result.fixes[1:]))
     elif _OF_QUANTIZER.search(name):
         summary = f"The checkpoint has the quantized tensor {name}, and vLLM built that layer without a place for it."
         fix = Fix("If you made the checkpoint, check its quantization_config, or leave this layer unquantized.")
