@@ -64,3 +64,7 @@ def test_the_workers_own_traceback_counts_though_the_engines_copy_came_first(cop
     engine = traceback(WAITING, copy, "(EngineCore pid=1) ")
     assert ids(engine + traceback(DRAFTING, ERROR, "(Worker pid=2) ")) == ["model.draft"]
     assert ids(engine + traceback(DRAFTING, "KeyError: 'later'", "(Worker pid=2) ")) == []
+
+
+def test_an_error_that_was_first_only_logged_counts_with_its_frames():
+    assert ids(f"ERROR {ERROR}, retrying 1 of 2\n" + traceback(DRAFTING, ERROR)) == ["model.draft"]

@@ -113,6 +113,12 @@ CASES = [
     (None, [], "RuntimeError: Expected all tensors to be on the same device, but found two", "runtime.crash devices-mixed", PIP + "--upgrade vllm"),
     (None, ["../torch_compile_cache/a/b.py call"], "ValueError: too many values to unpack (expected 9)", "host.disk cache-stale", NO_CACHE),
     (None, [], "ImportError: The odd backend requires transformers>=5.0.0.dev0\n    for this model.", "install.versions refused", PIP + "'transformers>=5.0.0.dev0'"),
+    (None, [], "TypeError: Field 'odd' expected float, got str (value: '1e-5')", "model.architecture config-unsuited", PIP + "--upgrade vllm"),
+    (None, [], "ValueError: Cannot find any of ['odd'] in the model's quantization config.", "model.quantization config-unsuited", PIP + "--upgrade vllm"),
+    (None, ["vllm/compilation/decorators.py __init__", "vllm/model_executor/models/llama.py __init__"], "AssertionError: The heads (4) and the groups (3) differ", "model.architecture refused", PIP + "--upgrade vllm"),
+    (None, [], "vllm.exceptions.VLLMValidationError: Token id 9 is odd", "launch.requests request-refused", PIP + "--upgrade vllm"),
+    (None, [], "openai.BadRequestError: Error code: 400 - {'error': {'message': 'The schema is odd.', 'code': 400}}", "launch.requests request-refused", PIP + "--upgrade vllm"),
+    (None, ["vllm/v1/serial_utils.py run_method"], "NotImplementedError: Method 'odd' is not implemented.", "launch.features worker-lacks-method", None),
 ]  # fmt: skip
 FALLBACK = "WARNING 01-02 03:04:05 [x.py:1] Qwen3ForCausalLM has no vLLM implementation, falling back to Transformers\n"
 
@@ -139,7 +145,6 @@ def test_an_error_is_named_by_its_kind(case):
 def test_every_kind_has_a_case():
     assert {kind.code for kind in kinds()} - {case[3].split()[1] for case in CASES} == {
         "between-packages",
-        "config-unsuited",
         "native-crash",
         "fallback-failed",
         "fault-unproved",
@@ -187,7 +192,7 @@ def test_an_error_that_does_not_state_its_cause_is_given_none(frames, error):
         ('form = config.quantization_config["odd"]', "KeyError: 'odd'", "needs the setting odd"),
         ("size = config.odd * heads", "TypeError: unsupported operand type(s) for *: 'NoneType' and 'int'", "odd, which is null"),
         ("for each in config.text_config.odd:", "TypeError: 'NoneType' object is not iterable", "odd, which is null"),
-        ('assert config.hidden_act == "silu"', "AssertionError", 'passes `assert config.hidden_act == "silu"`'),
+        ('assert config.hidden_act == "silu"', "AssertionError", 'code: assert config.hidden_act == "silu"'),
         ('form = table["odd"]', "KeyError: 'odd'", "does not show the exact cause"),
         ("make(config.odd, parts[0])", "TypeError: 'NoneType' object is not subscriptable", "does not show the exact cause"),
     ],

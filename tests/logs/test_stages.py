@@ -56,7 +56,7 @@ def traceback(frames, error, prefix=""):
     lines = ["Traceback (most recent call last):"]
     for path, function in map(str.split, frames):
         lines += [f'  File "/env/site-packages/{path}", line 9, in {function}', "    go()"]
-    if error.startswith(("ValueError", "NotImplementedError")) and frames:
+    if error.startswith(("ValueError", "NotImplementedError", "AssertionError: The")) and frames:
         lines[-1] = "    raise error"
     return "".join(f"{prefix}{line}\n" for line in (*lines, error))
 

@@ -15,8 +15,8 @@ _NEAR_FRAMES = 16
 class Clues(Record):
     """`message` is the error with the lines that continue it, and has no secrets. `values` are the facts of the log
     and of the message. `host` has enough to write a command. `chained` has the errors that this one led to,
-    and it `is_raised` if it was raised on purpose. `statement` is the source that raised it. One that `is_relayed` has the
-    frames of the process that waited for it.
+    and it `is_raised` if it was raised on purpose. `statement` is the source that raised it. One that
+    `is_relayed` has the frames of the process that waited for it.
     """
 
     message: str

@@ -68,7 +68,7 @@ def _any_place(clues: Clues) -> str:
 
 _SHARED: dict[str, Callable[[Mapping[str, Any], Clues], Iterable[Fix]]] = {
     "newer-driver": lambda entry, clues: _newer_driver(clues.values),
-    "triton-attention": lambda entry, clues: [use_triton_attention(clues.host, entry["text"])],
+    "triton-attention": lambda entry, clues: _triton_attention(entry["text"], clues),
     "as-released": lambda entry, clues: as_released(clues, *map(Package, entry.get("packages", ()))),
     "other-releases": lambda entry, clues: other_releases(clues, entry.get("text")),
     "newest": lambda entry, clues: newest(clues),
@@ -79,6 +79,10 @@ _SHARED: dict[str, Callable[[Mapping[str, Any], Clues], Iterable[Fix]]] = {
     "features-given": lambda entry, clues: turned_off(clues, features_given(clues)),
     "advice": lambda entry, clues: advice(clues),
 }
+
+
+def _triton_attention(text: str, clues: Clues) -> list[Fix]:
+    return [] if clues.build in ("cpu", "tpu", "plugin") else [use_triton_attention(clues.host, text)]
 
 
 def host_of(values: Mapping[str, str]) -> Snapshot:

@@ -27,6 +27,7 @@ _MOST_REMEMBERED = 100_000
 _MOST_SIGHTINGS = 64
 # A message is often logged on its own first, and only then with its frames.
 _MOST_TRACEBACKS = 4
+_MOST_COPIES = 16
 _MOST_HITS = 256
 _MOST_SECRETS = 2000
 _MOST_ENDS = 32
@@ -307,7 +308,7 @@ class Scan:
         return raised_at(before[-LONGEST_TRACEBACK:], error, after[:LONGEST_TRACEBACK])
 
     def _note_exception(self, page: LogPage, marks: dict[str, dict[int, list[Hit]]], since: Quote | None) -> None:
-        """The first one, unless that is a copy of a worker's and the worker's own comes later."""
+        """The first one. If that lacks frames of its own, the same error counts where it comes again with them."""
         order, copy, copies = page.in_order(), None, 0
         for position, index in enumerate(order):
             line = page.lines[index]
@@ -325,17 +326,25 @@ class Scan:
             if _near(hit, marks["wrappers"]) or ("validation error" in line.text and index + 1 in marks["wrappers"]):
                 self.wrapper = self.wrapper or self._quote(page, hit)
                 continue
-            self.exception, self._process = self._quote(page, hit), line.process
-            lines = [page.lines[row] for row in order]
-            self._before = self._of_the_process(self._lines + lines[:position])[-LONGEST_TRACEBACK:]
-            self._after = self._of_the_process(lines[position + 1 :])[:LONGEST_TRACEBACK]
+            quote, lines = self._quote(page, hit), [page.lines[row] for row in order]
+            before, after = (
+                [each for each in part if each.process == line.process]
+                for part in (self._lines + lines[:position], lines[position + 1 :])
+            )
             if "validation error" in line.text:  # Pydantic says why on the next lines.
-                self.exception = self.exception._replace(text=page.with_sequel(hit).partition(" [type=")[0])
+                quote = quote._replace(text=page.with_sequel(hit).partition(" [type=")[0])
             is_plain = "validation error" not in line.text and len(line.text) < _LONGEST_LINE
-            self._error = line.text[offset:] if is_plain else self.exception.text
-            copy, copies = self.traceback, copies + 1
-            if not (copy and copy.is_relayed) or copies > _MOST_TRACEBACKS:
+            found = (
+                before[-LONGEST_TRACEBACK:],
+                line.text[offset:] if is_plain else quote.text,
+                after[:LONGEST_TRACEBACK],
+            )
+            traceback, copies = traceback_at(*found), copies + 1
+            if copy is None or not traceback.is_copy:
+                self.exception, self._process, (self._before, self._error, self._after) = quote, line.process, found
+            if not traceback.is_copy or copies > _MOST_COPIES:
                 return
+            copy = copy or traceback
 
     def _quote(self, page: LogPage, hit: Hit) -> Quote:
         order = (self._block_number, page.positions[hit.row], hit.start)

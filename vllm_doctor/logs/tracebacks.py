@@ -58,9 +58,14 @@ class Traceback(Record):
         """The error is a copy of another process's, and the frames are those of the one that waited."""
         return bool(_RELAYED.match(self.message) or any(map(_RELAYS.search, self.frames[-1:])))
 
+    @property
+    def is_copy(self) -> bool:
+        """It was only logged here, or passed on."""
+        return self.is_relayed or not self.frames
+
     def is_copy_of(self, error: str) -> bool:
         words = error.partition(": ")[2].strip()[:100]
-        return self.is_relayed and bool(words) and words in self.message and not _RELAYED.match(error)
+        return bool(words) and words in self.message
 
 
 def traceback_at(before: list[Line], error: str, after: list[Line]) -> Traceback:
@@ -88,9 +93,10 @@ def traceback_at(before: list[Line], error: str, after: list[Line]) -> Traceback
     statements = filter(None, (_IMPORT.match(line.text[:400]) for line in own[-_SOURCE_LINES:]))
     imported = [match[1] for match in statements]
     statement = [*itertools.takewhile(lambda line: not _frame(line), reversed(own[-_SOURCE_LINES:]))]
+    source_lines = [line for line in reversed(statement) if line.text.strip("^~ ")]
     is_shown = statement and chain[0] and len(statement) < _SOURCE_LINES
     is_raised = any(_RAISES.search(line.text[:100]) for line in statement) if is_shown else _ON_PURPOSE.match(error)
-    message, text = _message(error, after), " ".join(line.text[:200] for line in reversed(statement) if is_shown)
+    message, text = _message(error, after), " ".join(line.text[:200] for line in source_lines if is_shown)
     module = "".join(imported[-1:])
     return Traceback(frames, errors, last_line, frozenset(source), message, module, bool(is_raised), text)
 

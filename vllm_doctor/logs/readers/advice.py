@@ -12,7 +12,8 @@ from ..arguments import as_words
 from ..clues import Clues
 
 _ADVISES = re.compile(
-    r"(?i)\b(?:is required|requires(?= [\w-]+[<>=]=?\d)|please|try|consider|set(?:ting)?|use|pass|add|run|install|export|specify)\b|Set(?= VLLM_)"
+    r"(?i)\b(?:is required|requires(?= [\w-]+[<>=]=?\d)|please|try|consider|set(?:ting)?|use|pass|add|run"
+    r"|install|export|specify)\b|Set(?= VLLM_)"
 )
 _PIP = re.compile(
     r"pip3? install((?: (?:-U|--upgrade))?) ['\"]?([A-Za-z][\w-]*(?:\[[\w,-]+\])?(?:[<>=]=?\d[\w.]*\w)?)(?![\w+:/])"

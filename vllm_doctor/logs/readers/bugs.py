@@ -38,15 +38,15 @@ _ON_ITS_OWN = {
         r"|/vllm/v1/engine/(?:output_processor|detokenizer|logprobs)\b",
         re.M,
     ),
-    "as it runs the model": re.compile(r"/vllm/.* in forward\w*$|/vllm/compilation/", re.M),
+    "as it runs the model": re.compile(r"/vllm/.* in forward\w*$|/vllm/compilation/.* in (?!__init__)", re.M),
     "as it prepares the loaded weights": re.compile(r" in process_weights_after_loading$", re.M),
     "as it answers a request": re.compile(r"/vllm/entrypoints/.*serving.* in (?:create_\w+|\w+_generator)$", re.M),
 }
 # No caller's input reaches this code unchecked. A model's constructor and its loader read the checkpoint.
 _INNER = re.compile(
     r"/vllm/(?:(?:v1/)?(?:worker|core|attention|sample|spec_decode|metrics|executor|compilation|distributed|lora)/"
-    r"|(?:model_executor/(?:layers|kernels|models)|models)/(?!.* in (?:_*init|_*new|verify|_?(?:load|create|from|get)_)))"
-    r"(?!.* in (?:_?init_|_*init|unknown))"
+    r"|(?:model_executor/(?:layers|kernels|models)|models)/(?!.* in (?:_*new|verify|_?(?:load|create|from|get)_)))"
+    r"(?!.* in (?:_*init|unknown))"
 )
 # What a launch cannot do without, though it may choose other code for it.
 _PARTS = {
@@ -197,6 +197,6 @@ def _owner(clues: Clues) -> Package | None:
     """Whose code failed. What torch.compile has generated is vLLM's too."""
     if re.search(r"/torch/(?:cuda|xpu|distributed|accelerator)/", "".join(clues.frames[-1:])):
         return None  # These report on the device and the network.
-    frames = (frame for frame in reversed(clues.frames) if not re.search("inductor|eval_with_key", frame))
-    frames = itertools.dropwhile(ACTS_FOR_CALLER.search, frames)
-    return next((each for each in map(package_at, frames) if each and each.name not in _TOOLS), None)
+    frames = (frame for frame in reversed(clues.frames) if not re.search(r"inductor|eval_with_key|/tvm_ffi/", frame))
+    own = itertools.dropwhile(ACTS_FOR_CALLER.search, frames)
+    return next((each for each in map(package_at, own) if each and each.name not in _TOOLS), None)

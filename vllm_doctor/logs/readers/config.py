@@ -24,8 +24,8 @@ def read(clues: Clues, result: Result) -> Result | None:
         summary = f"vLLM needs the setting {key[1]}, which the model's config lacks."
     elif "NoneType" in clues.message[:200] and len({*settings}) == 1 and _is_the_null(clues, settings[0]):
         summary = f"vLLM needs a value for {settings[0]}, which is null in the model's config."
-    elif settings and clues.statement.startswith("assert "):
-        summary = f"vLLM's code for this model takes only a config that passes `{one_line(clues.statement, 160)}`."
+    elif settings and clues.statement.startswith("assert ") and not re.match(r"AssertionError: \w", clues.message):
+        summary = f"The model's config fails this test in vLLM's code: {one_line(clues.statement, 160)}"
     else:
         return None
     return replace(result, summary=summary)

@@ -14,6 +14,7 @@ from ..remedies import fixes_for
 from ..version_fixes import as_released, for_caller_of_vllm, install_one_of, other_releases
 from .bugs import UNPROVED, addition, as_bug, blame_versions, in_vllm
 from .features import features_at, turned_off
+from .settings import without_flags
 from .tensors import OF_DRAFT, of_draft
 
 # The one result of a kind that no stand-in of a rehearsal can bring about.
@@ -141,6 +142,7 @@ def _of_model(clues: Clues, result: Result, owner: str, name: str) -> Result:
     apart = "the installed Transformers does not go with that code"
     if not is_config:
         return replace(result, summary=f"{summary} The usual reason is that {apart}.", fixes=tuple(fixes))
+    fixes[:0] = without_flags(clues, ["hf_overrides"]) if clues.arguments else ()
     fixes.append(Fix(f"If the checkpoint was converted or fine-tuned, take {name} from the original's config.json."))
     doubt = f"Either {apart}, or config.json is not that of a model which this vLLM supports."
     return blame_versions(clues, replace(result, summary=summary, fixes=tuple(fixes)), _TRANSFORMERS, doubt)

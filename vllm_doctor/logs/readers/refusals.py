@@ -55,11 +55,14 @@ _COMPARED = re.compile(
     r"(?: than)?(?: or equal to)? (?P<other>\w{1,60}) \((?P<second>\d{1,9})\)"
 )
 # An assertion, or the report that something else failed, gives no reason.
-_OWN_WORDS = re.compile(r"(?:Value|Runtime)Error: (?!.*(?i:fail|error|died|timed? ?out|unexpected))(?:\S+ ){4}")
+_OWN_WORDS = re.compile(r"(?:Value|Runtime|Type)Error: (?!.*(?i:fail|error|died|timed? ?out|unexpected))(?:\S+ ){4}")
+_ASSERTED = re.compile(r"AssertionError: (?:\S+ ){3}")
+_OF_SETTING_UP = ("while-building", "in-config", "in-quantizer", "in-arguments")
 _OF_TENSORS = ("dtype", "block_size", "tensor_parallel_size", "data_parallel_size")
 _OF_KERNELS = ("in-kernel", "in-attention")
 _IF_UNSUPPORTED = ({"use": "newest"}, {"text": "Or do without what the message names."})
 _IF_DEMANDED = ({"text": "Change the setting or the input that the message is about."},)
+_IF_EDITED = Fix("If you edited config.json or gave --hf-overrides, correct the setting that the message is about.")
 _LONGEST = 300
 
 
@@ -78,7 +81,10 @@ def read(clues: Clues, result: Result) -> Result | None:
     subject = "".join(re.findall(r"validation errors? for (\w+)Config", clues.message[:200]))
     features = _features(clues, f"{said} {subject}", message if is_vllms else None)
     advised = [*advice(clues)]
-    changes, kernels = [*advised, *_changes(clues, features)], [*fixes_for([{"use": "other-kernel"}], clues)]
+    changes, kernels = (
+        [*advised, *_changes(clues, features, " ".join(fix.text for fix in advised))],
+        [*fixes_for([{"use": "other-kernel"}], clues)],
+    )
     is_unsupported = _UNSUPPORTED.search(said) or clues.message.startswith("NotImplementedError")
     is_on_purpose = is_vllms or clues.is_raised
     is_demand = bool(_DEMANDS.search(said) or (is_vllms and _FAILED.search(said)))
@@ -94,12 +100,15 @@ def read(clues: Clues, result: Result) -> Result | None:
         is_refusal = is_on_purpose and is_demand and bool(is_vllms or raiser) and _is_of_input(clues, stage)
     # The running engine has checked its settings and its request already.
     is_own_words = is_vllms and _OWN_WORDS.match(clues.message) and (changes or not is_in_engine(clues))
-    if not (is_refusal or is_own_words):
+    # While the model is set up, vLLM refuses a config with an assertion as often as with a ValueError.
+    is_asserted = is_vllms and _ASSERTED.match(clues.message) and stage is not None and stage.code in _OF_SETTING_UP
+    if not (is_refusal or is_own_words or is_asserted):
         return None
     fixes = [*changes, *kernels, *turned_off(clues, [name for name in features_at(clues)[:1] if name not in features])]
     fixes += [*(_later_release(clues, message) if is_vllms and is_unsupported else ())]
     if is_unsupported and raiser and raiser.installed and raiser != VLLM:
         fixes += () if is_dependency(raiser.distribution, clues.vllm) else for_caller_of_vllm(clues, raiser)
+    fixes += [_IF_EDITED] if stage and stage.code == "while-building" else []
     fixes += fixes_for(stage.fixes if stage else _IF_UNSUPPORTED if is_unsupported else _IF_DEMANDED, clues)
     fixes += other_releases(clues, "If nothing of yours asks for that") if is_vllms and not advised else ()
     is_of_import = clues.message.startswith(("ImportError", "ModuleNotFoundError"))
@@ -107,7 +116,7 @@ def read(clues: Clues, result: Result) -> Result | None:
     checks += [known("logs/features")[name].get("check") for name in features[:1]]
     checks += [stage and stage.check, bool(kernels) and "model.kernels"]
     checks += [is_of_import and "install.versions", result.id]
-    who = "vLLM" if is_vllms else "A GPU kernel" if is_of_kernel else called(raiser, True) if raiser else "The engine"
+    who = "vLLM" if is_vllms else "A kernel" if is_of_kernel else called(raiser, True) if raiser else "The engine"
     deed = "refuses what it was asked to run" if is_unsupported else "stops for this reason"
     summary = f"{who} {deed}: {said.rstrip('.')}."
     return replace(result, id=str(next(filter(None, checks))), summary=summary, fixes=tuple(fixes))
@@ -131,7 +140,7 @@ def _features(clues: Clues, said: str, message: Message | None) -> list[str]:
     return [name for name in names if name in given or "off" in table[name]]
 
 
-def _changes(clues: Clues, features: list[str]) -> Iterator[Fix]:
+def _changes(clues: Clues, features: list[str], advised: str) -> Iterator[Fix]:
     table, given = known("logs/features"), clues.arguments or {}
     chosen = [name for name in features if "off" not in table[name] or given.get(name) is False]
     flags = [*dict.fromkeys([*(as_flag(name, given.get(name)) for name in chosen)])]
@@ -142,6 +151,8 @@ def _changes(clues: Clues, features: list[str]) -> Iterator[Fix]:
         if name not in chosen and not (name == "enforce_eager" and given.get(name)):
             yield Fix("Turn off the feature that it is about.", shell.flag(table[name]["off"]))
     for name in named_settings(clues)[:2]:
+        if f"{name}=" in advised:
+            continue
         if name.startswith("VLLM_"):
             yield Fix(f"Change or unset {name}, as the message says.", shell.unset_variable(clues.host, name))
         elif field_of(name) not in features:
