@@ -160,10 +160,9 @@ def test_the_rehearsal_command_gives_vllm_the_same_arguments(tmp_path):
     assert again.partition("args: ")[2] == logged(lists).partition("args: ")[2]
 
 
-def start(folder, *arguments):
-    return rehearsing.really_start(
-        provision.cpu_engine_python(), folder, ["model", *drawn_launches.SMALL_ENGINE, *arguments], seconds=900
-    )
+def start(folder, *arguments, env=None):
+    words = ["model", *drawn_launches.SMALL_ENGINE, *arguments]
+    return rehearsing.really_start(provision.cpu_engine_python(), folder, words, seconds=900, env=env)
 
 
 def test_a_misspelled_parser(tmp_path):
@@ -171,6 +170,45 @@ def test_a_misspelled_parser(tmp_path):
     outcome, log = start(tmp_path, "--reasoning-parser", "deepseek-r1")
     assert outcome == "crashes"
     assert start(tmp_path, *shlex.split(doctor.explain(log)["launch.arguments"].fixes[0].command))[0] == "starts"
+
+
+def test_a_folder_for_sockets_that_is_missing(tmp_path):
+    checkpoints.write(tmp_path / "model")
+    _, log = start(tmp_path, env={"VLLM_RPC_BASE_PATH": "/absent"})
+    name, value = doctor.explain(log)["launch.environment"].fixes[0].command.removeprefix("export ").split("=")
+    assert start(tmp_path, env={name: value})[0] == "starts"
+
+
+def test_a_number_in_quotes_in_the_config(tmp_path):
+    checkpoints.write(tmp_path / "model", checkpoints.TINY | {"rms_norm_eps": "1e-5"})
+    assert "type str for rms_norm_eps" in doctor.explain(start(tmp_path)[1])["model.architecture"].summary
+
+
+_SCRIPT = """
+from vllm import LLM
+if __name__ == "__main__":
+    small = dict(gpu_memory_utilization=0.1, kv_cache_memory_bytes=2 * 10**8, max_num_seqs=4)
+    engine = LLM("model", enforce_eager=True, **small)
+    engine.generate({{"prompt_token_ids": [{}]}})
+"""
+_LOOPBACK = "ip link set lo up"
+
+
+def test_a_script_that_is_read_from_a_pipe(tmp_path):
+    checkpoints.write(tmp_path / "model")
+    install, piped = Install(provision.cpu_engine_python(), tmp_path), 'exec "$0" - <job.py 2>&1'
+    result = install.failure(_SCRIPT.format(1), f"{_LOOPBACK}; export VLLM_WORKER_MULTIPROC_METHOD=spawn; {piped}")
+    assert result.code == "script-not-a-file" and result.fixes[0].text.startswith("Save the script in a file")
+    install.works(_SCRIPT.format(1), f"{_LOOPBACK}; export VLLM_WORKER_MULTIPROC_METHOD=spawn")
+
+
+def test_a_request_that_vllm_refuses_with_a_type_of_its_own(tmp_path):
+    checkpoints.write(tmp_path / "model")
+    result = Install(provision.cpu_engine_python(), tmp_path).failure(_SCRIPT.format(5000), _LOOPBACK)
+    assert (result.id, result.summary) == (
+        "launch.requests",
+        "vLLM refuses the request: Token id 5000 is out of vocabulary.",
+    )
 
 
 def test_a_checkpoint_without_its_mtp_head(tmp_path):

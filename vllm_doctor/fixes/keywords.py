@@ -11,7 +11,8 @@ from ..contract import Fix, Result, Setting, Snapshot, if_known
 from ..facts import Launch, Settings, field_of
 
 _SHORT_FLAGS = {"-tp": "--tensor-parallel-size", "-pp": "--pipeline-parallel-size", "-dp": "--data-parallel-size"}
-_FLAG = r"(?<![\w-])(--[a-z][a-z0-9-]*[a-z0-9]|-[tpd]p\b)(?: (\d+(?:\.\d+)?)\b)?"
+# One after a backtick is quoted from vLLM.
+_FLAG = r"(?<![\w`-])(--[a-z][a-z0-9-]*[a-z0-9]|-[tpd]p\b)(?: (\d+(?:\.\d+)?)\b)?"
 
 
 def in_launch_syntax(facts: Snapshot, result: Result) -> Result:
