@@ -118,6 +118,19 @@ def test_a_features_package_needs_no_frame_of_vllm():
     assert result.summary.startswith("xgrammar, which vLLM uses for structured output")
 
 
+def test_a_gpu_that_a_features_package_asks_for_is_not_missing_from_the_launch():
+    error = "RuntimeError: CUDA error: invalid device ordinal"
+    assert first_of(traceback([LOOP, "lmcache/a.py f", "torch/cuda/a.py f"], error))[1].summary.startswith(
+        "lmcache asks"
+    )
+    assert first_of(traceback(["my_trainer/a.py f", RUNNER, "torch/cuda/a.py f"], error))[1].id == "gpu.count"
+
+
+def test_too_few_images_for_a_prompt_are_not_called_a_bug():
+    verdict, result = first_of(traceback([RUNNER, "vllm/a.py get_mrope_input_positions"], "IndexError: odd"))
+    assert verdict == "LIKELY CAUSE" and "more placeholders than inputs" in result.summary
+
+
 def test_a_dependency_is_named_as_the_one_that_uses_vllms_object():
     log = traceback([MODEL, "transformers/a.py f"], "AttributeError: 'SamplingParams' object has no attribute 'odd'")
     assert "calls transformers, which uses the attribute odd" in first_of(log)[1].summary
@@ -149,6 +162,7 @@ def test_a_value_of_a_later_release_gives_that_release():
     ("error", "words"),
     [
         ("ImportError: /env/vllm/_C.abi3.so: undefined symbol: _Z3oddv", "a function of its own"),
+        ("ImportError: dlopen(/env/vllm/_C.abi3.so, 0x0002): symbol not found in flat namespace '__Z3oddv'", "a function of its own"),
         ("ImportError: /env/vllm/_C.abi3.so: undefined symbol: _ZN3c103oddEv", "another torch"),
         ("ValueError: Following weights were not initialized from checkpoint: {\n  'model.eh_proj.weight'}", "no MTP head"),
         ("HFValidationError: Repo id must be in the form 'repo_name': 's3://a/b'", "object storage"),

@@ -32,6 +32,7 @@ _READERS: dict[str | None, Callable[[Clues, Result], Result]] = {
     "tensor": tensors.read,
     "split": split.read,
     "inner-config": bugs.read_inner_config,
+    "device": bugs.read_device,
     "no-room": memory.read,
 }
 

@@ -114,6 +114,16 @@ def read_inner_config(clues: Clues, result: Result) -> Result:
     return replace(result, fixes=(*turned_off(clues, ["pipeline_parallel_size"]), *result.fixes, named))
 
 
+def read_device(clues: Clues, result: Result) -> Result:
+    """A worker has chosen its GPU by the time that it calls another package, which may choose one of its own."""
+    owner = _owner(clues._replace(frames=[frame for frame in clues.frames if "/torch/" not in frame]))
+    if owner is None or owner == VLLM or not (features := features_using(owner)) or "ordinal" not in clues.message:
+        return result
+    summary = f"{owner.name} asks for a GPU that its process cannot see."
+    fixes = (*turned_off(clues, features), *_other_version(clues, owner))
+    return replace(result, id="launch.features", code="feature-failed", summary=summary, fixes=fixes)
+
+
 def blame_versions(clues: Clues, result: Result, package: Package | None, doubt: str) -> Result:
     """A name that is missing does not prove that versions differ. A version in the log that vLLM refuses does."""
     installed = clues.values.get("transformers") if package == Package("transformers") else None

@@ -24,6 +24,7 @@ from ..version_fixes import (
 from .bugs import UNPROVED
 
 _LIBRARY = re.compile(r"(/[^\s'\":]{1,400}\.so)[\d.]{0,12}: undefined symbol")
+_ON_MACOS = re.compile(r"(\.so), \w{1,8}\): (?:symbol not found in flat namespace '|Symbol not found: )_")
 # torch's symbols are all in namespaces, which makes them begin with _ZN.
 _OWN_FUNCTION = re.compile(r"/vllm/(\w{1,40}\.[\w.-]{0,40}so): undefined symbol: _Z\d")
 _NOT_OF_TORCH = re.compile(r"undefined symbol: (?!_?Z[A-Z]{1,5}\d(?:c10|at\d|torch|caffe|pybind)|aoti_|torch_|TH)\w{8}")
@@ -35,6 +36,7 @@ _ASKED_FOR = re.compile(r"/(?:kv|ec)_transfer/|kv_offload/|/model_loader/|/quant
 
 def read(clues: Clues, result: Result) -> Result:
     """The library's path tells whose it is."""
+    clues = clues._replace(message=_ON_MACOS.sub(r"\1: undefined symbol: ", clues.message))
     library = _LIBRARY.search(clues.message)
     package = package_at(library[1]) if library else None
     if own := _OWN_FUNCTION.search(clues.message):
