@@ -98,7 +98,8 @@ def _sparse_attention(facts: Snapshot, config: Config, gpu: VisibleGpu) -> Findi
         yield fail("needs-deep-gemm", f"{needs} has no code for the {gpu}.", scope="node", fixes=[fix])
     elif facts.support.has_deep_gemm is False:
         fix = Fix(
-            "Build it with tools/install_deepgemm.sh from vLLM's repository, or use vLLM 0.20 or later, which has it."
+            "Build it with tools/install_deepgemm.sh from vLLM's repository, or use the newest vLLM, which has it. "
+            "vLLM 0.20 has it only for Python 3.12."
         )
         certain = "deep-gemm-at-start" in facts.support.refusals
         ending = (

@@ -1,9 +1,10 @@
 """Those of vLLM's optional tests that bear on this launch. The source of the others is not opened."""
 
-import os
+from collections.abc import Sequence
 
 from ...contract import Snapshot, if_known
 from ...facts import Config, Support
+from ...formats.text_file import list_folder
 from ...predict.build import switch
 from ...predict.flashinfer import SAMPLER_VARIABLE
 from ...predict.model import has_sparse_attention
@@ -41,5 +42,12 @@ def _has_portable_sparse_backend(signs: Signs) -> bool:
 def has_deep_gemm(context: Context) -> bool:
     from ..modules import absent_modules
 
-    is_bundled = os.path.isdir(os.path.join(context.vllm_signs.tree.folder, "third_party", "deep_gemm"))
+    is_bundled = bundles_deep_gemm(context.vllm_signs.tree.folder, context.facts.interpreter.extension_suffixes)
     return is_bundled or not absent_modules(context, ["deep_gemm"])
+
+
+def bundles_deep_gemm(vllm: str, suffixes: Sequence[str]) -> bool:
+    """vLLM 0.20 has the extension for one version of Python only."""
+    names = list_folder(vllm, "third_party", "deep_gemm")
+    built = [name[name.index(".") :] for name in names if name.endswith(".so")]
+    return any(suffix in suffixes for suffix in built) if built else bool(names)
