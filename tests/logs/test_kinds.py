@@ -211,6 +211,10 @@ def test_an_error_that_a_server_went_on_after_is_named_as_a_warning():
     assert doctor.explain(error + started + working).results == ()
 
 
+def test_only_a_package_is_installed_for_what_an_error_requires():
+    assert "CUDA>=" not in str(doctor.explain("ValueError: The odd kernel requires CUDA>=12.8 here.").results[0].fixes)
+
+
 def test_a_refusal_is_not_about_the_settings_that_pydantic_lists():
     said = "Value error, Unsupported odd: a. [type=value_error, input_value=ArgsKwargs((), {'shutdown_timeout': 0})]"
     assert "--shutdown" not in str(doctor.explain(f"ValidationError: 1 validation error for VllmConfig\n  {said}\n"))

@@ -10,6 +10,7 @@ from ...contract import Fix
 from ...fixes import shell
 from ..arguments import as_words
 from ..clues import Clues
+from ..releases import is_dependency
 
 _ADVISES = re.compile(
     r"(?i)\b(?:is required|requires(?= [\w-]+[<>=]=?\d)|please|try|consider|set(?:ting)?|use|pass|add|run"
@@ -18,10 +19,12 @@ _ADVISES = re.compile(
 _PIP = re.compile(
     r"pip3? install((?: (?:-U|--upgrade))?) ['\"]?([A-Za-z][\w-]*(?:\[[\w,-]+\])?(?:[<>=]=?\d[\w.]*\w)?)(?![\w+:/])"
 )
-_VERSIONED = r"[A-Za-z][\w-]{1,60}[<>=!]=?\d(?:[\w.,<>=!]{0,60}\w)?"
 _REQUIRED = re.compile(
-    rf"\b({_VERSIONED}) is required|requires ({_VERSIONED})|^ModuleNotFoundError: ([a-z][\w-]{{1,60}}) is required"
+    r"\b([A-Za-z][\w-]{1,60}[<>=!]=?\d[\w.,<>=!]{0,60}) is required"
+    r"|^ModuleNotFoundError: ([a-z][\w-]{1,60}) is required"
 )
+# This is said of CUDA and of Python too.
+_REQUIRES = re.compile(r"requires (([\w-]{1,60})[<>=]=?\d(?:[\w.]{0,40}\w)?)")
 _KEYWORD = re.compile(r"\b([a-z]+(?:_[a-z0-9]+)+|dtype)=['\"]?([\w.]{0,40}\w)")
 _VARIABLE = re.compile(r"\b([A-Z][A-Z0-9]+(?:_[A-Z0-9]+)+)=['\"]?([\w-]{1,40})")
 _FLAG = re.compile(r"(?<![\w-])(--[a-z][a-z0-9-]{2,60})(?:[= ](\d+(?:\.\d+)?|[a-z0-9_]+(?=`)))?")
@@ -46,7 +49,9 @@ def _advised(clues: Clues, sentence: str) -> str | None:
     if pip := _PIP.search(sentence):
         return shell.pip_install(clues.host, *shlex.split(pip[1]), pip[2])
     if required := _REQUIRED.search(sentence):
-        return shell.pip_install(clues.host, "".join(filter(None, required.groups())))
+        return shell.pip_install(clues.host, required[1] or required[2])
+    if (wanted := _REQUIRES.search(sentence)) and is_dependency(wanted[2], None):
+        return shell.pip_install(clues.host, wanted[1])
     # Only what follows the verb is advice. What precedes it is most often the complaint.
     verb = _ADVISES.search(sentence)
     rest = sentence[verb.start() :] if verb else ""
