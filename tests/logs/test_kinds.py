@@ -212,7 +212,9 @@ def test_an_error_that_a_server_went_on_after_is_named_as_a_warning():
 
 
 def test_only_a_package_is_installed_for_what_an_error_requires():
-    assert "CUDA>=" not in str(doctor.explain("ValueError: The odd kernel requires CUDA>=12.8 here.").results[0].fixes)
+    error = "ValueError: The odd kernel requires CUDA>=12.8 here."
+    (result,) = doctor.explain(traceback(["vllm/a.py f"], error)).results
+    assert result.code == "refused" and "CUDA>=" not in str(result.fixes)
 
 
 def test_a_refusal_is_not_about_the_settings_that_pydantic_lists():
