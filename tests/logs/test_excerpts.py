@@ -25,6 +25,7 @@ def ids(log):
         ("/home/a/\u2026/gpu_model_runner.py", "vllm/v1/worker/gpu_model_runner.py"),
         (".../flashinfer/jit/core.py", "site-packages/flashinfer/jit/core.py"),
         ("transformers/configuration_utils.py", "site-packages/transformers/configuration_utils.py"),
+        (".../openai/serving_chat.py", "vllm/entrypoints/openai/serving_chat.py"),
         (".../utils.py", ".../utils.py"),
         (".../my_trainer/run.py", ".../my_trainer/run.py"),
         ("worker/worker.py", "worker/worker.py"),
@@ -68,3 +69,7 @@ def test_the_workers_own_traceback_counts_though_the_engines_copy_came_first(cop
 
 def test_an_error_that_was_first_only_logged_counts_with_its_frames():
     assert ids(f"ERROR {ERROR}, retrying 1 of 2\n" + traceback(DRAFTING, ERROR)) == ["model.draft"]
+
+
+def test_a_timeout_is_not_taken_for_a_workers_error():
+    assert ids(traceback(WAITING, "TimeoutError")) == ["runtime.hang"]

@@ -61,15 +61,11 @@ def completed(path: str) -> str:
     elided = _ELIDED.fullmatch(path)
     rest = f"{elided[1]}.py" if elided else path
     first, _, inside = rest.partition("/")
-    if inside and first not in ("", "vllm") and first.isidentifier() and _is_dependency(first):
-        return f"site-packages/{rest}"
     modules = modules_ending_in(elided[1].replace("/", ".")) if elided else []
-    is_telling = inside or len(modules) == 1
-    return min(modules, key=len).replace(".", "/") + ".py" if modules and is_telling else path
-
-
-def _is_dependency(name: str) -> bool:
-    return is_dependency(Package(name).distribution, None)
+    if len(modules) == 1 or (modules and inside):
+        return min(modules, key=len).replace(".", "/") + ".py"
+    is_of_dependency = inside and first not in ("", "vllm") and is_dependency(Package(first).distribution, None)
+    return f"site-packages/{rest}" if is_of_dependency else path
 
 
 def innermost(frames: Sequence[str], besides: Package | None = None) -> Package | None:

@@ -326,25 +326,30 @@ class Scan:
             if _near(hit, marks["wrappers"]) or ("validation error" in line.text and index + 1 in marks["wrappers"]):
                 self.wrapper = self.wrapper or self._quote(page, hit)
                 continue
-            quote, lines = self._quote(page, hit), [page.lines[row] for row in order]
-            before, after = (
-                [each for each in part if each.process == line.process]
-                for part in (self._lines + lines[:position], lines[position + 1 :])
-            )
-            if "validation error" in line.text:  # Pydantic says why on the next lines.
-                quote = quote._replace(text=page.with_sequel(hit).partition(" [type=")[0])
-            is_plain = "validation error" not in line.text and len(line.text) < _LONGEST_LINE
-            found = (
-                before[-LONGEST_TRACEBACK:],
-                line.text[offset:] if is_plain else quote.text,
-                after[:LONGEST_TRACEBACK],
-            )
-            traceback, copies = traceback_at(*found), copies + 1
+            quote, error = self._error_at(page, hit, offset)
+            before, after = self._lines_round(page, order, position)
+            traceback, copies = traceback_at(before, error, after), copies + 1
             if copy is None or not traceback.is_copy:
-                self.exception, self._process, (self._before, self._error, self._after) = quote, line.process, found
+                self.exception, self._process = quote, line.process
+                self._before, self._error, self._after = before, error, after
             if not traceback.is_copy or copies > _MOST_COPIES:
                 return
             copy = copy or traceback
+
+    def _error_at(self, page: LogPage, hit: Hit, offset: int | None) -> tuple[Quote, str]:
+        quote, text = self._quote(page, hit), page.lines[hit.row].text
+        if "validation error" in text:  # Pydantic says why on the next lines.
+            quote = quote._replace(text=page.with_sequel(hit).partition(" [type=")[0])
+        return quote, text[offset:] if "validation error" not in text and len(text) < _LONGEST_LINE else quote.text
+
+    def _lines_round(self, page: LogPage, order: list[int], position: int) -> tuple[list[Line], list[Line]]:
+        """Those of the same process, before and after one."""
+        lines = [page.lines[row] for row in order]
+        before, after = (
+            [line for line in part if line.process == lines[position].process]
+            for part in (self._lines + lines[:position], lines[position + 1 :])
+        )
+        return before[-LONGEST_TRACEBACK:], after[:LONGEST_TRACEBACK]
 
     def _quote(self, page: LogPage, hit: Hit) -> Quote:
         order = (self._block_number, page.positions[hit.row], hit.start)

@@ -56,7 +56,8 @@ class Traceback(Record):
     @property
     def is_relayed(self) -> bool:
         """The error is a copy of another process's, and the frames are those of the one that waited."""
-        return bool(_RELAYED.match(self.message) or any(map(_RELAYS.search, self.frames[-1:])))
+        is_waiting = any(map(_RELAYS.search, self.frames[-1:])) and not self.message.startswith("TimeoutError")
+        return is_waiting or _RELAYED.match(self.message) is not None
 
     @property
     def is_copy(self) -> bool:
