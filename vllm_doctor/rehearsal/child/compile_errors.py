@@ -9,7 +9,7 @@ from typing import Any
 
 from . import blame
 
-_OUR_FOLDER = os.path.dirname(__file__)
+_FOLDER_OF_STAND_INS = os.path.dirname(__file__)
 # Dynamo's own verdicts on the code that it traces, as opposed to its internal errors.
 _UNTRACEABLE = ("Unsupported", "UserError", "TorchRuntimeError", "ConstraintViolationError")
 _WRAPPERS = ("BackendCompilerFailed", "InductorError", "InternalTorchDynamoError")
@@ -28,7 +28,7 @@ class TracedFiles(set[object]):
     has_stand_in = False
 
     def add(self, path: object) -> None:
-        self.has_stand_in |= str(path).startswith(_OUR_FOLDER)
+        self.has_stand_in |= str(path).startswith(_FOLDER_OF_STAND_INS)
         super().add(path)
 
 
