@@ -1,5 +1,6 @@
 """The regressions of checks/issues.toml, in a check and in a log."""
 
+import json
 import shlex
 
 import pytest
@@ -26,6 +27,26 @@ def named(config, architecture, model_type):
 V4 = named(BLOCK_FP8, "DeepseekV4ForCausalLM", "deepseek_v4")
 GLM_5 = named(m.DEEPSEEK_LITE, "GlmMoeDsaForCausalLM", "glm_moe_dsa")
 GEMMA_MOE, GEMMA = (named(each, "Gemma4ForConditionalGeneration", "gemma4") for each in (m.QWEN3_MOE, m.SMALL))
+LLAMA_4 = named(m.QWEN3_VL, "Llama4ForConditionalGeneration", "llama4")
+DRAFTS = {
+    "llama-4": named(m.SMALL, "Llama4ForCausalLM", "llama4_text"),
+    "llama-4-eagle": named(m.SMALL, "EagleLlama4ForCausalLM", "llama4_text"),
+    "dense": m.SMALL,
+    "experts": m.QWEN3_MOE,
+}
+FP8_CACHE, OFFLOADED = "--kv-cache-dtype fp8", "--kv-offloading-size 20"
+NGRAM = """--speculative-config '{"method": "ngram", "num_speculative_tokens": 2}'"""
+NO_EXPERTS = "ValueError: Number of experts in the model must be greater than 0 when expert parallelism is enabled."
+NO_EMBEDDING = "AttributeError: 'EagleLlama4ForCausalLM' object has no attribute '_embed_text_input_ids'"
+
+
+def drafted(name, method, **more):
+    """`judge` writes the draft, and puts its folder in the place of <name>."""
+    asked = {"method": method, "model": f"<{name}>", "num_speculative_tokens": 2, **more}
+    return f"--speculative-config '{json.dumps(asked)}'"
+
+
+MAPPED = drafted("dense", "draft_model", use_heterogeneous_vocab=True)
 BROKEN = [
     ("deepseek-v4-on-hopper", "0.27.1", "H200", V4, ""),
     ("deepseek-v4-on-sm120", "0.27.0", "RTX 5090", V4, ""),
@@ -35,10 +56,20 @@ BROKEN = [
     ("fp8-before-ada", "0.30.0", "A10", m.LLAMA_FP8, ""),
     ("sparse-attention-with-dcp", "0.28.0", "B200", GLM_5, "-tp 4 -dcp 4"),
     ("gemma-4-mtp", "0.26.0", "H100", GEMMA_MOE, MTP),
+    ("llama-4-eagle", "0.28.0", "H100", LLAMA_4, drafted("llama-4", "eagle")),
+    ("llama-4-eagle", "0.31.0", "H100", LLAMA_4, drafted("llama-4-eagle", "eagle")),
+    ("dense-draft-with-expert-parallel", "0.30.0", "H100", m.QWEN3_MOE, f"-ep {drafted('dense', 'eagle3')}"),
+    ("draft-with-other-vocabulary", "0.31.0", "H100", m.QWEN_7B, MAPPED),
+    ("flashinfer-plan-race", "0.31.0", "A10", m.LLAMA_8B, f"-pp 3 {FP8_CACHE}"),
+    ("flashinfer-plan-race", "0.34.0", "L4", m.LLAMA_8B, "-pp 2 --attention-backend FLASHINFER"),
+    ("flashinfer-plan-race", "0.32.0", "RTX 5090", m.LLAMA_8B, f"{OFFLOADED} {FP8_CACHE}"),
 ]
 
 
 def judge(folder, release, gpu, config, flags, before=""):
+    for name, draft in DRAFTS.items():
+        if f"<{name}>" in flags:
+            flags = flags.replace(f"<{name}>", str(m.write_model(folder / name, draft, shards=0)))
     command = f"{before} vllm serve {m.write_model(folder, config, shards=0)} {flags}"
     report = doctor.check(command=command, assume_vllm=release, assume_gpu=gpu, only="runtime.regression")
     return report["runtime.regression"]
@@ -70,8 +101,24 @@ def test_it_warns_and_each_fix_ends_the_warning(tmp_path, code, release, gpu, co
         ("0.28.0", "B200", GLM_5, "-tp 4"),
         ("0.26.0", "H100", GEMMA_MOE, ""),
         ("0.26.0", "H100", GEMMA, MTP),
+        ("0.31.0", "H100", LLAMA_4, drafted("dense", "eagle3")),
+        ("0.31.0", "H100", LLAMA_4, drafted("llama-4", "draft_model")),
+        ("0.31.0", "H100", LLAMA_4, f"--language-model-only {drafted('llama-4', 'eagle')}"),
+        ("0.30.0", "H100", m.QWEN3_MOE, drafted("dense", "eagle3")),
+        ("0.30.0", "H100", m.QWEN3_MOE, f"-ep {drafted('experts', 'eagle')}"),
+        ("0.30.0", "H100", m.QWEN3_MOE, f"-ep {NGRAM}"),
+        ("0.31.0", "H100", m.LLAMA_8B, MAPPED),
+        ("0.31.0", "H100", m.QWEN_7B, drafted("dense", "draft_model")),
+        ("0.31.0", "H100", m.QWEN_7B, drafted("dense", "eagle3")),
+        ("0.32.0", "A10", m.LLAMA_8B, FP8_CACHE),
+        ("0.32.0", "A10", m.LLAMA_8B, f"-pp 3 {OFFLOADED}"),
+        ("0.32.0", "A10", m.LLAMA_8B, f"-pp 3 {FP8_CACHE} --enforce-eager"),
+        ("0.32.0", "A10", m.LLAMA_8B, f"{OFFLOADED} {FP8_CACHE} {NGRAM}"),
+        ("0.32.0", "A10", m.LLAMA_8B, f"{OFFLOADED} {FP8_CACHE} --no-async-scheduling"),
+        ("0.32.0", "H100", m.LLAMA_8B, f"-pp 3 {OFFLOADED} {FP8_CACHE}"),
+        ("0.32.0", "B200", m.LLAMA_8B, f"-pp 3 {OFFLOADED} {FP8_CACHE}"),
     ],
-    ids=range(9),
+    ids=range(25),
 )
 def test_the_nearest_launch_that_works_passes(tmp_path, release, gpu, config, flags):
     assert judge(tmp_path, release, gpu, config, flags).status == "pass"
@@ -96,8 +143,11 @@ def test_the_table_names_real_releases_outside_each_range():
         ("0.29.0", "LlamaForCausalLM", "RuntimeError: cutlass_scaled_mm_sm80_epilogue, scaled_mm_c2x.cu:89", "0.28.0"),
         ("0.28.0", "GlmMoeDsaForCausalLM", NO_DECODE, "0.27.0"),
         ("0.25.1", "Gemma4ForConditionalGeneration", "RuntimeError: a and b must have same reduction dim", "0.24.0"),
+        ("0.31.0", "Llama4ForConditionalGeneration", NO_EMBEDDING, "0.27.1"),
+        ("0.30.0", "LlamaForCausalLM", NO_EXPERTS, None),
+        ("0.32.0", "LlamaForCausalLM", ILLEGAL, None),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_explain_names_it_only_for_its_release_model_and_error(release, architecture, error, install):
     log = f"""INFO Resolved architecture: {architecture}

@@ -1,12 +1,13 @@
 """The known issues and regressions in checks/issues.toml that match this start."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..base import versions
 from ..base.knowledge import known
 from ..contract import Findings, Fix, Snapshot, if_known, warn
 from ..facts import Config, Draft
+from .attention import text_backend
 from .gpus import gpus_if_known
 from .model import config_if_known
 
@@ -46,23 +47,49 @@ def _matches(facts: Snapshot, issue: Mapping[str, Any]) -> bool:
     }
     holds = all(set(issue[name]) & set(values) for name, values in traits.items() if name in issue)
     is_spared = config.model_type in issue.get("other_than", ())
-    return holds and not is_spared and all(_features(facts, config)[name] for name in issue.get("has", ()))
+    return holds and not is_spared and all(_features(facts, config)[name]() for name in issue.get("has", ()))
 
 
-def _features(facts: Snapshot, config: Config) -> dict[str, bool]:
-    """What an entry's `has` may list."""
-    stored, draft = config.quantization, if_known(lambda: facts.draft) or Draft()
+def _features(facts: Snapshot, config: Config) -> dict[str, Callable[[], bool]]:
+    """What an entry's `has` may list. Each is worked out only if the entry's earlier conditions hold."""
+    stored, draft, settings = config.quantization, if_known(lambda: facts.draft) or Draft(), facts.launch.settings
     method, block, keys = (stored.method, stored.block_size, stored.keys) if stored else (None, None, ())
     # ModelOpt's mixed precision has no method of its own here, and keeps its attention layers in FP8.
     is_fp8 = method in ("fp8", "modelopt") or (method == "" and "quantized_layers" in keys)
     return {
-        "block-fp8": is_fp8 and bool(block),
-        "tensor-fp8": is_fp8 and not block,
-        "experts": config.has_experts,
-        "mtp-draft": "mtp" in (draft.method or "")
-        or bool(draft.config and "assistant" in (draft.config.model_type or "")),
-        "decode-context-parallel": facts.launch.settings.decode_context_parallel_size > 1,
+        "block-fp8": lambda: is_fp8 and bool(block),
+        "tensor-fp8": lambda: is_fp8 and not block,
+        "experts": lambda: config.has_experts,
+        "encoders": lambda: config.multimodal and not settings.encoders_off,
+        "mtp-draft": lambda: (
+            "mtp" in (draft.method or "") or bool(draft.config and "assistant" in (draft.config.model_type or ""))
+        ),
+        "dense-draft": lambda: draft.config is not None and not draft.config.has_experts,
+        "llama-4-eagle-draft": lambda: (
+            draft.architecture == "EagleLlama4ForCausalLM"
+            or (draft.method, draft.architecture) == ("eagle", "Llama4ForCausalLM")
+        ),
+        "mapped-vocabulary": lambda: _maps_vocabulary(config, draft),
+        "decode-context-parallel": lambda: settings.decode_context_parallel_size > 1,
+        "expert-parallel": lambda: settings.enable_expert_parallel,
+        "pipeline-parallel": lambda: settings.pipeline_parallel_size > 1,
+        "cuda-graphs": lambda: not settings.enforce_eager,
+        "cache-in-ram": lambda: settings.offloaded_cache_bytes > 0,
+        "flashinfer-plans-ahead": lambda: bool(if_known(lambda: _flashinfer_plans_ahead(facts))),
     }
+
+
+def _maps_vocabulary(config: Config, draft: Draft) -> bool:
+    """vLLM refuses a draft model with another vocabulary, unless the launch gives use_heterogeneous_vocab."""
+    differs = None not in (config.vocabulary, draft.vocabulary) and config.vocabulary != draft.vocabulary
+    return draft.method == "draft_model" and differs and "vocabulary" not in draft.refusals
+
+
+def _flashinfer_plans_ahead(facts: Snapshot) -> bool:
+    """With speculative decoding, or without asynchronous scheduling, vLLM waits for the GPU between steps."""
+    if facts.draft.method is not None or facts.flag("--async-scheduling") is False:
+        return False
+    return any(text_backend(facts, gpu.capability) == "FLASHINFER" for gpu in gpus_if_known(facts) if gpu.used)
 
 
 def _is_averted(facts: Snapshot, regression: Mapping[str, Any]) -> bool:
