@@ -189,6 +189,20 @@ def test_nvfp4_experts_on_blackwell_download_nothing(tmp_path):
     assert any("fused_moe_trtllm" in name for name in kernels(verdict)), [*kernels(verdict)]
 
 
+def test_sources_that_flashinfer_generates_stay_out_of_its_install(tmp_path):
+    sizes = {"hidden_size": 1024, "head_dim": 128, "num_experts": 16, "moe_intermediate_size": 512}
+    blocks = {"activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+    write_config(tmp_path / "model", models.quantized(checkpoints.TINY_MOE | sizes, "fp8", **blocks))
+    toolkit = installs.toolkit(tmp_path / "cuda", "12.9")
+    env = {"CUDA_HOME": str(toolkit), "PATH": f"{toolkit}/bin:{os.defpath}:/usr/sbin"}
+    verdict = rehearse(
+        "0.12.0", "H200", tmp_path, *DUMMY, "--enforce-eager", env=env | {"VLLM_USE_FLASHINFER_MOE_FP8": "1"}
+    )
+    assert went_through(verdict), (verdict.failures, verdict.document["unjudged"])
+    assert "fused_moe_90" in kernels(verdict)
+    assert not [*provision.vllm_site("0.12.0").glob("flashinfer/data/csrc/**/cutlass_instantiations")]
+
+
 def test_flash_attention_4_is_set_up_for_the_assumed_gpu(tmp_path):
     checkpoints.write(tmp_path / "model")
     verdict = rehearse("0.35.0", "H200", tmp_path, "--attention-config.flash_attn_version", "4", "--enforce-eager")

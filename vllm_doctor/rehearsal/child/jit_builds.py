@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import traceback
 from typing import Any
+from unittest import mock
 
 from . import blame, compiled, humming_kernels
 from .patching import around, on_import
@@ -77,9 +78,19 @@ def begin_running() -> None:
     blame.gap_explainers.append(explain)
     humming_kernels.begin_running()
     on_import("flashinfer.jit.core", lambda module: around(module.JitSpec, "build_and_load", _flashinfer_module))
+    on_import("flashinfer.jit.fused_moe", lambda module: around(module, "gen_cutlass_fused_moe_module", _in_scratch))
     on_import("vllm.utils.deep_gemm", _replace_deep_gemm)
     on_import("cutlass.cute", _replace_cute)
     on_import("tilelang.jit", lambda module: around(module.JITImpl, "__call__", _tilelang_kernel))
+
+
+def _in_scratch(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """FlashInfer 0.5 generates the sources of this module inside its install, which we may not change."""
+    if "FLASHINFER_GEN_SRC_DIR" in original.__code__.co_names:
+        return original(*args, **kwargs)
+    folders = original.__globals__["jit_env"]
+    with mock.patch.object(folders, "FLASHINFER_CSRC_DIR", folders.FLASHINFER_GEN_SRC_DIR):
+        return original(*args, **kwargs)
 
 
 def _tilelang_kernel(_: Any, kernel: Any, *args: Any, **kwargs: Any) -> Any:
