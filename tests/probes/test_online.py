@@ -11,7 +11,8 @@ from ..support.hardware import L4
 from ..support.models import LLAMA_8B
 
 TOKEN = "letmein"
-SIZES = {"a/open": 4 * 10**9, "a/gated": 4 * 10**9, "a/huge": 10**17, "a/empty": 0, "a/no-api": 1}
+# Of each of four shards. The doctor compares them with the free space on the real disk, so they are small.
+SIZES = {"a/open": 10**8, "a/gated": 10**8, "a/huge": 10**17, "a/empty": 0, "a/no-api": 1}
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -69,8 +70,11 @@ def test_config_and_sizes_are_enough_to_judge_by(vllm, hub):
     assert vllm.serve("a/open").problems == {}
     assert vllm.serve("a/open", PREFLIGHT_ONLINE="1", HF_HUB_OFFLINE="1").problems == {"model.files": "fail not-cached"}
     assert hub.paths == []
-    assert vllm.judge("--online", "--", "vllm", "serve", "a/open").problems == {"model.fit": "fail cache-too-small"}
+    # Half of an L4 has room for the hub's shards, but not for the cache of the config's whole context.
+    launch = ["--online", "--", "vllm", "serve", "a/open", "--gpu-memory-utilization", "0.5"]
+    assert vllm.judge(*launch).problems == {"model.fit": "fail cache-too-small"}
     assert len(hub.paths) == 2
+    assert vllm.judge(*launch, "--max-model-len", "4096").status("model.fit") == "pass"
     assert not list(vllm.folder.glob(".cache/huggingface/hub/*"))
 
 
