@@ -213,7 +213,7 @@ class Scan:
             self._keep_environment(block)
         lines = [page.lines[row] for row in page.in_order()]
         if self.exception and len(self._after) < LONGEST_TRACEBACK:
-            self._after += self._of_the_process(lines)[:LONGEST_TRACEBACK]
+            self._after += _printed_by(self._process, lines)[:LONGEST_TRACEBACK]
         if self.exception is None:
             self._note_exception(page, marks, None)
         if self.has_survived:  # A later one may have ended the run.
@@ -236,9 +236,6 @@ class Scan:
             death = Death(signal="SIGTERM") if row in marks["stops"] else death_in(quote.text)
             if death and len(self.deaths) < _MOST_ENDS:
                 self._deaths.append((quote, death))
-
-    def _of_the_process(self, lines: list[Line]) -> list[Line]:
-        return [line for line in lines if line.process == self._process]
 
     def _latest(self, page: LogPage, marks: dict[int, list[Hit]]) -> Quote | None:
         return self._quote(page, marks[max(marks, key=page.positions.__getitem__)][-1]) if marks else None
@@ -299,13 +296,10 @@ class Scan:
 
     def _traceback_of(self, page: LogPage, hit: Hit) -> Traceback:
         error = page.lines[hit.row]
-        before, after = (
-            [line for line in lines if line.process == error.process]
-            for lines in (self._lines + page.lines[: hit.row], page.lines[hit.row + 1 :])
-        )
+        before, after = self._lines_round(page.lines, hit.row)
         # A line may hold a whole log.
         error = error if len(error.text) < _LONGEST_LINE else error._replace(text=page.message(hit))
-        return raised_at(before[-LONGEST_TRACEBACK:], error, after[:LONGEST_TRACEBACK])
+        return raised_at(before, error, after)
 
     def _note_exception(self, page: LogPage, marks: dict[str, dict[int, list[Hit]]], since: Quote | None) -> None:
         """The first one. If that lacks frames of its own, the same error counts where it comes again with them."""
@@ -327,7 +321,7 @@ class Scan:
                 self.wrapper = self.wrapper or self._quote(page, hit)
                 continue
             quote, error = self._error_at(page, hit, offset)
-            before, after = self._lines_round(page, order, position)
+            before, after = self._lines_round([page.lines[row] for row in order], position)
             traceback, copies = traceback_at(before, error, after), copies + 1
             if copy is None or not traceback.is_copy:
                 self.exception, self._process = quote, line.process
@@ -342,13 +336,11 @@ class Scan:
             quote = quote._replace(text=page.with_sequel(hit).partition(" [type=")[0])
         return quote, text[offset:] if "validation error" not in text and len(text) < _LONGEST_LINE else quote.text
 
-    def _lines_round(self, page: LogPage, order: list[int], position: int) -> tuple[list[Line], list[Line]]:
+    def _lines_round(self, lines: list[Line], position: int) -> tuple[list[Line], list[Line]]:
         """Those of the same process, before and after one."""
-        lines = [page.lines[row] for row in order]
-        before, after = (
-            [line for line in part if line.process == lines[position].process]
-            for part in (self._lines + lines[:position], lines[position + 1 :])
-        )
+        process = lines[position].process
+        before = _printed_by(process, self._lines + lines[:position])
+        after = _printed_by(process, lines[position + 1 :])
         return before[-LONGEST_TRACEBACK:], after[:LONGEST_TRACEBACK]
 
     def _quote(self, page: LogPage, hit: Hit) -> Quote:
@@ -358,6 +350,10 @@ class Scan:
 
 def is_before(quote: Quote, mark: Quote | None) -> bool:
     return mark is not None and quote.order < mark.order
+
+
+def _printed_by(process: str, lines: list[Line]) -> list[Line]:
+    return [line for line in lines if line.process == process]
 
 
 def _near(hit: Hit, marks: dict[int, list[Hit]]) -> bool:

@@ -46,8 +46,10 @@ def _matches(facts: Snapshot, issue: Mapping[str, Any]) -> bool:
         "capabilities": [versions.dotted(gpu.capability) for gpu in gpus_if_known(facts) if gpu.used],
     }
     holds = all(set(issue[name]) & set(values) for name, values in traits.items() if name in issue)
-    is_spared = config.model_type in issue.get("other_than", ())
-    return holds and not is_spared and all(_features(facts, config)[name]() for name in issue.get("has", ()))
+    if not holds or config.model_type in issue.get("other_than", ()):
+        return False
+    features = _features(facts, config) if "has" in issue else {}
+    return all(features[name]() for name in issue.get("has", ()))
 
 
 def _features(facts: Snapshot, config: Config) -> dict[str, Callable[[], bool]]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from ...base.knowledge import known
-from ...base.records import replace
+from ...base.records import Record, replace
 from ...contract import Fix, Result
 from ..clues import Clues
 from ..packages import ACTS_FOR_CALLER, MODEL_CODE, VLLM, Package, package_at
@@ -25,23 +25,40 @@ _ACCIDENTS = re.compile(
     r"|StopIteration|TorchRuntimeError"
 )
 _BUILDS_A_PART = re.compile(r" in (?:with_hf_config|init_vllm_registered_model)$", re.M)
-# By then vLLM has read the checkpoint and checked the request. The first that matches counts.
-_ON_ITS_OWN = {
-    "on its own dummy input": re.compile(
-        r" in (?:profile_run|_?dummy_\w*run|capture_model|compile_or_warm_up_model|determine_available_memory)$", re.M
+
+
+class _OwnWork(Record):
+    """Something that vLLM does on its own, after it has read the checkpoint and checked the request."""
+
+    words: str
+    frames: str
+    is_in_engine: bool = False
+    # There, vLLM also raises on purpose, for a request that is wrong.
+    may_refuse: bool = False
+
+
+# The first that matches counts.
+_OWN_WORK = (
+    _OwnWork(
+        "on its own dummy input",
+        r" in (?:profile_run|_?dummy_\w*run|capture_model|compile_or_warm_up_model|determine_available_memory)$",
+        is_in_engine=True,
     ),
-    "as it lays out the KV cache": re.compile(
-        r" in (?:initialize_kv_cache$|get_kv_cache_)|_utils\.py in \w*kv_cache", re.M
-    ),
-    "on a request that it had accepted": re.compile(
+    _OwnWork("as it lays out the KV cache", r" in (?:initialize_kv_cache$|get_kv_cache_)|_utils\.py in \w*kv_cache"),
+    _OwnWork(
+        "on a request that it had accepted",
         r" in (?:run_busy_loop|_?execute_model|sample_tokens|schedule|update_from_output|output_handler|step)$"
         r"|/vllm/v1/engine/(?:output_processor|detokenizer|logprobs)\b",
-        re.M,
+        is_in_engine=True,
     ),
-    "as it runs the model": re.compile(r"/vllm/.* in forward\w*$|/vllm/compilation/.* in (?!__init__)", re.M),
-    "as it prepares the loaded weights": re.compile(r" in process_weights_after_loading$", re.M),
-    "as it answers a request": re.compile(r"/vllm/entrypoints/.*serving.* in (?:create_\w+|\w+_generator)$", re.M),
-}
+    _OwnWork(
+        "as it runs the model", r"/vllm/.* in forward\w*$|/vllm/compilation/.* in (?!__init__)", is_in_engine=True
+    ),
+    _OwnWork("as it prepares the loaded weights", r" in process_weights_after_loading$"),
+    _OwnWork(
+        "as it answers a request", r"/vllm/entrypoints/.*serving.* in (?:create_\w+|\w+_generator)$", may_refuse=True
+    ),
+)
 # No caller's input reaches this code unchecked. A model's constructor and its loader read the checkpoint.
 _INNER = re.compile(
     r"/vllm/(?:(?:v1/)?(?:worker|core|attention|sample|spec_decode|metrics|executor|compilation|distributed|lora)/"
@@ -61,25 +78,24 @@ _PARTS = {
 
 def read(clues: Clues, result: Result) -> Result | None:
     owner, features = _owner(clues), features_at(clues)
-    frames, when = _own_frames(clues), _when(clues)
+    frames, work = _own_frames(clues), _own_work(clues)
     error = re.split(r"[^\w.]", clues.message, maxsplit=1)[0].rpartition(".")[2][:60]
-    deed = f"fails with {'an' if re.match('[AEIOU]', error) else 'a'} {error} {when}".strip()
+    deed = f"fails with {'an' if re.match('[AEIOU]', error) else 'a'} {error} {work.words if work else ''}".strip()
     feature = known("logs/features")[features[0]] if features else {}
     is_accident = _ACCIDENTS.fullmatch(error) is not None
     if owner == VLLM:
-        # For a request that is wrong, the server raises a ValueError.
         is_inner = _INNER.search(frames.rpartition("\n")[2]) and (error == "AssertionError" or not clues.is_raised)
-        is_own = looks_like_bug(clues) if when.endswith("answers a request") else when or feature or is_inner
-        is_loading = not when and re.search(r"(?m) in _?load_weights$", frames)
+        is_own = looks_like_bug(clues) if work and work.may_refuse else work or feature or is_inner
+        is_loading = not work and re.search(r"(?m) in _?load_weights$", frames)
         if not (is_accident and is_own) or is_loading:
             return None
         # A trainer that only calls vLLM is not to blame, but one that vLLM calls back has replaced a part of it.
         called_back = [*itertools.dropwhile(lambda frame: package_at(frame) != VLLM, clues.frames)]
         result = in_vllm(clues, result, deed, addition(clues._replace(frames=called_back)))
         # An assertion may as well guard against a plug-in's answer, or against a setting.
-        is_vague = error == "AssertionError" and not (when or feature or _part(clues))
+        is_vague = error == "AssertionError" and not (work or feature or _part(clues))
         return replace(result, code=UNPROVED) if is_vague else result
-    if owner and owner.name.startswith("vllm_") and is_accident and (when or not clues.is_raised):
+    if owner and owner.name.startswith("vllm_") and is_accident and (work or not clues.is_raised):
         summary = f"The plug-in {owner.name} {deed}. It may have a bug, or be for another release of vLLM."
         matching = Fix(f"Move to the newest {owner.distribution}, with the vLLM release that it is made for.")
         return replace(result, summary=summary, fixes=(*_ways_round(clues), matching))
@@ -93,12 +109,13 @@ def read(clues: Clues, result: Result) -> Result | None:
 
 
 def is_in_engine(clues: Clues) -> bool:
-    return _when(clues) in ("on its own dummy input", "on a request that it had accepted", "as it runs the model")
+    work = _own_work(clues)
+    return work is not None and work.is_in_engine
 
 
-def _when(clues: Clues) -> str:
+def _own_work(clues: Clues) -> _OwnWork | None:
     frames = _own_frames(clues)
-    return next((words for words, pattern in _ON_ITS_OWN.items() if pattern.search(frames)), "")
+    return next((each for each in _OWN_WORK if re.search(each.frames, frames, re.M)), None)
 
 
 def _own_frames(clues: Clues) -> str:
