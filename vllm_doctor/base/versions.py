@@ -1,5 +1,6 @@
 """Versions: mostly two-part ones, as CUDA, PTX and compute capabilities have them."""
 
+import functools
 import re
 from operator import eq, ge, gt, le, lt, ne
 
@@ -33,6 +34,7 @@ def from_cuda_number(number: int) -> Version:
     return number // 1000, number % 1000 // 10
 
 
+@functools.lru_cache(1024)
 def within(version: str | None, bounds: str) -> bool | None:
     """Whether a package's version meets a specifier; None if it is no version."""
     answers = [_meets_plainly(version or "", clause.strip()) for clause in (bounds or ">=0").split(",")]

@@ -50,9 +50,10 @@ class Cache:
         if self._path is None or None in parts:
             return compute()
         name = "\0".join([self._release, *map(str, parts)])
-        with contextlib.suppress(KeyError, ShapeError):
-            self._used[name] = data = self._stored[name]
-            return cast(T, data if kind is dict else decode(kind, data, "the cache"))
+        if name in self._stored:
+            with contextlib.suppress(ShapeError):
+                self._used[name] = data = self._stored[name]
+                return cast(T, data if kind is dict else decode(kind, data, "the cache"))
         value = compute()
         self._used[name] = value if kind is dict else encode(value)
         return value

@@ -59,6 +59,10 @@ def _put_off_ctypes_util() -> None:
     vars(stand_in)["find_library"] = find_library
 
 
+def _announce(library: str, call: str, is_optional: bool = False) -> None:
+    say(calling=(library, call), optional=is_optional)
+
+
 class _Nvml:
     def __init__(self, pynvml: Any, with_optional: bool) -> None:
         self._pynvml, self._with_optional = pynvml, with_optional
@@ -69,17 +73,15 @@ class _Nvml:
         """A call that vLLM never makes. One that hangs ends this child early, so that there is time to ask again."""
         if not self._with_optional:
             return None
-        say(optional=True)
         with contextlib.suppress(RuntimeError):  # It needs a thread, which a limit may deny.
             faulthandler.dump_traceback_later(_OPTIONAL_SECONDS, exit=True)
-        value = self._call(name, *arguments)
+        value = self._call(name, *arguments, is_optional=True)
         faulthandler.cancel_dump_traceback_later()
-        say(optional=False)
         return value
 
-    def _call(self, name: str, *arguments: object) -> Any:
+    def _call(self, name: str, *arguments: object, is_optional: bool = False) -> Any:
         """None if the call is refused or missing, which any call may be."""
-        say(calling=("nvml", name))
+        _announce("nvml", name, is_optional)
         self._status = 0
         try:
             value = getattr(self._pynvml, name)(*arguments)
@@ -176,7 +178,7 @@ class _Cuda:
 
     def _call(self, name: str, *arguments: object) -> int | None:
         """The call's status, or None if the library lacks it."""
-        say(calling=("cuda", name))
+        _announce("cuda", name)
         function = getattr(self._library, name, None)
         return None if function is None else int(function(*arguments))
 
@@ -186,7 +188,7 @@ class _Cuda:
 
     def ask(self) -> None:
         name = "nvcuda.dll" if _WINDOWS else "libcuda.so.1"
-        say(calling=("cuda", f"loading {name}"))
+        _announce("cuda", f"loading {name}")
         try:
             # winmode=0 is the search that native code gets; Python's own leaves out PATH.
             self._library = ctypes.CDLL(name, winmode=0)
