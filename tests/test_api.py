@@ -176,3 +176,25 @@ def test_a_pool_that_is_forked_meanwhile_does_not_hold_up_a_check_in_a_thread(he
         CUDA_HOME=str(toolkit(healthy.folder / "cuda", "12.9")),
     )
     assert verdict.failures == [] and verdict.status("driver.init") == "pass"
+
+
+def test_a_check_survives_other_code_that_parses_python_at_the_same_time(miniature):
+    """Some CPython releases share one counter among all parses. The collector is what lets another one cut in."""
+    verdict = miniature.script("""
+        import ast, gc
+
+        cut_into = set()
+
+        def cut_in(phase, info):
+            frame = sys._getframe(1)
+            if frame.f_code is ast.parse.__code__ and (source := frame.f_locals["source"]) not in cut_into:
+                if frame.f_lineno > frame.f_code.co_firstlineno:
+                    ast.parse("0")
+                    cut_into.add(source)
+
+        if __name__ == "__main__":
+            gc.callbacks.append(cut_in)
+            gc.set_threshold(10)
+            report(engine_args={"max_model_len": 4096})
+    """)
+    assert (verdict.failures, verdict.status("launch.arguments"), verdict.status("gpu.arch")) == ([], "pass", "pass")

@@ -101,6 +101,11 @@ def test_only_one_file_turns_a_failure_into_a_warning():
     assert modules_with(softens) == {".judge.softening"}
 
 
+def test_only_one_file_parses_python_beside_the_callers_threads():
+    in_this_process = {module for module in modules_with(calls("ast.parse")) if ".child." not in module}
+    assert in_this_process == {".formats.python_syntax"}
+
+
 IN_A_CHILD = {"pynvml", "huggingface_hub", "psutil", "ray", "torch", "triton", "vllm", "zmq"}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .python_source import bracketed, definition, expression
+from .python_syntax import parse_module
 
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
@@ -68,7 +69,7 @@ class Methods:
     def _function(self, base: int, name: str) -> ast.FunctionDef | None:
         if (base, name) not in self._parsed:
             try:
-                nodes = ast.parse(textwrap.dedent(f"    {definition(self._bodies[base], name)}")).body
+                nodes = parse_module(textwrap.dedent(f"    {definition(self._bodies[base], name)}")).body
             except SyntaxError:
                 raise Open from None
             self._parsed[base, name] = nodes[0] if nodes and isinstance(nodes[0], ast.FunctionDef) else None

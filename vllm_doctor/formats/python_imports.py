@@ -4,6 +4,8 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from .python_syntax import parse_module
+
 _MAX_MODULES = 1000
 # An extension that does not load raises a plain ImportError.
 _OTHER_ERRORS = {"ModuleNotFoundError", "AttributeError", "OSError", "RuntimeError", "ValueError"}
@@ -55,7 +57,7 @@ def _statements(source: str) -> list[ast.stmt]:
     """Those above the first definition, where imports stand. Parsing the rest would take ten times as long."""
     for text in (re.split(r"\n(?:class |def |async def |@)", source, maxsplit=1)[0], source):
         try:
-            return ast.parse(text).body
+            return parse_module(text).body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             continue
     return []

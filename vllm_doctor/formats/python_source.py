@@ -4,6 +4,8 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
+from .python_syntax import parse_expression
+
 _TOKENS = re.compile(r""""{3}[\s\S]*?"{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*|[][(){}]""")
 _MAX_BASES = 12
 _ASSIGNS = re.compile(r"(?::[^=\n]*)? = ")
@@ -130,6 +132,6 @@ def is_extended(source: str, name: str) -> bool:
 
 def expression(source: str) -> ast.expr | None:
     try:
-        return ast.parse(f"({source}\n)", mode="eval").body
+        return parse_expression(f"({source}\n)")
     except (SyntaxError, ValueError):
         return None

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..base.secret_names import is_secret_name
 from ..facts import flag_of
+from ..formats.python_syntax import parse_expression
 
 # What names the model, and what vLLM sets by itself.
 NO_CHOICE = ("model", "model_tag", "disable_log_stats", "subparser", "dispatch_function")
@@ -27,7 +28,7 @@ def read_arguments(logged: str) -> dict[str, Any] | None:
     """None if the line is cut off or damaged. Those that are named like a secret are left out."""
     text = logged[logged.find("{") : logged.rfind("}") + 1]
     try:
-        table = ast.parse(_ENUM.sub("enum", text[:_LONGEST]), mode="eval").body
+        table = parse_expression(_ENUM.sub("enum", text[:_LONGEST]))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     if not isinstance(table, ast.Dict):

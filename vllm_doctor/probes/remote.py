@@ -1,6 +1,5 @@
 """Running one of our modules in an interpreter where we need not be installed."""
 
-import ast
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +7,7 @@ from typing import Any
 
 from ..base.knowledge import PACKAGE
 from ..base.records import Record
+from ..formats.python_syntax import parse_literal
 from .children import Children, Finished
 from .in_child.channel import DONE, MARKER
 
@@ -45,7 +45,7 @@ def ask(
     there as it arrives, and none is kept.
     """
     values: dict[str, Any] = {}
-    parse = functools.cache(ast.literal_eval)  # The driver's calls are announced for each GPU.
+    parse = functools.cache(parse_literal)  # The driver's calls are announced for each GPU.
 
     def on_line(line: str) -> None:
         if line.startswith(MARKER):

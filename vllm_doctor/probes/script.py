@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterable
 
 from ..facts import Script
+from ..formats.python_syntax import parse_module
 
 MAX_BYTES = 2**20
 
@@ -43,7 +44,7 @@ def read_script(path: str, source: bytes, running: frozenset[int] = frozenset())
     if len(source) > MAX_BYTES:
         return Script(path, error=f"it is larger than {MAX_BYTES // 2**20} MiB")
     try:
-        module = ast.parse(source, path)
+        module = parse_module(source, path)
         walk = _ChildImport(module)
         walk.block(module.body, certain=True)
     except (SyntaxError, ValueError, RecursionError):

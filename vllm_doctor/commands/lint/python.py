@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from ...base.run_secrets import note_secrets_in
 from ...facts import ANY_FLAG, flag_of
+from ...formats.python_syntax import parse_module
 from .site import Construction, Found, Site
 from .text import Place, Text, Unread
 
@@ -59,7 +60,7 @@ def _parsed(source: Text) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(str(source))
+            return parse_module(str(source))
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         place = Place(source.place.file, getattr(error, "lineno", None) or 1)
         raise Unread("This Python cannot parse it.", place) from None

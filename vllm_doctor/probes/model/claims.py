@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from ...base.records import Record
 from ...facts import Config
 from ...formats.python_source import assignment, definition, strings
+from ...formats.python_syntax import parse_module
 from ..source.imports import defining_file, imported
 from ..source.signs import Signs, Table
 
@@ -74,7 +75,7 @@ class Claims(Table[Claim]):
 def _names_alone(override: str) -> tuple[str, ...]:
     """The names, if the function makes one comparison, and returns a method when that holds."""
     try:
-        nodes = [*ast.walk(ast.parse(override))]
+        nodes = [*ast.walk(parse_module(override))]
     except SyntaxError:
         return ()
     calls = {ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)}
