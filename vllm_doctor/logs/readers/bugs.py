@@ -78,7 +78,8 @@ _PARTS = {
 
 def read(clues: Clues, result: Result) -> Result | None:
     owner, features = _owner(clues), features_at(clues)
-    frames, work = _own_frames(clues), _own_work(clues)
+    frames = _own_frames(clues)
+    work = _own_work(frames)
     error = re.split(r"[^\w.]", clues.message, maxsplit=1)[0].rpartition(".")[2][:60]
     deed = f"fails with {'an' if re.match('[AEIOU]', error) else 'a'} {error} {work.words if work else ''}".strip()
     feature = known("logs/features")[features[0]] if features else {}
@@ -109,12 +110,11 @@ def read(clues: Clues, result: Result) -> Result | None:
 
 
 def is_in_engine(clues: Clues) -> bool:
-    work = _own_work(clues)
+    work = _own_work(_own_frames(clues))
     return work is not None and work.is_in_engine
 
 
-def _own_work(clues: Clues) -> _OwnWork | None:
-    frames = _own_frames(clues)
+def _own_work(frames: str) -> _OwnWork | None:
     return next((each for each in _OWN_WORK if re.search(each.frames, frames, re.M)), None)
 
 
