@@ -23,7 +23,7 @@ def parse_literal(source: str) -> Any:
 
 
 def _undisturbed(parse: Callable[[], T]) -> T:
-    """In some releases of 3.11 and 3.12, a parse raises SystemError if another ran in its midst (CPython's gh-106905).
+    """In some releases of Python 3.11, a parse raises SystemError if another ran in its midst (CPython's gh-106905).
 
     A lock would not do, as the other may be the caller's.
     """
